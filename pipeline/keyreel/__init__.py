@@ -1,0 +1,28 @@
+"""Key-frames and action search for archives of static-camera video."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keyreel.errors import KeyreelError
+from keyreel.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from keyreel.api import actions
+    from keyreel.api.decompose import decompose
+    from keyreel.api.demo import demo
+    from keyreel.api.evaluate import evaluate
+    from keyreel.api.nightly import run
+    from keyreel.api.results import Results, open
+    from keyreel.api.summarize import summarize
+
+__all__ = ["KeyreelError", "Results", "__version__", "actions", "decompose", "demo", "evaluate", "open", "run", "summarize"]
+_HOMES = {"run": "nightly", "open": "results", "Results": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load each function when it is first used, so that `keyreel --help` is quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'keyreel' has no attribute '{name}'")
+    if name == "actions":
+        return importlib.import_module("keyreel.actions")
+    return getattr(importlib.import_module(f"keyreel.api.{_HOMES.get(name, name)}"), name)

@@ -1,0 +1,137 @@
+"""One run that writes to an output folder: do what is due, keep the ledger, publish."""
+
+import contextlib
+import importlib.metadata
+import logging
+import platform
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from keyreel import files
+from keyreel.api import orders, session
+from keyreel.errors import KeyreelError
+from keyreel.graphs.job import Job, bare_result
+from keyreel.records import Status, VideoResult
+from keyreel.report import publish
+from keyreel.report.cards import Counts
+from keyreel.settings import ClusterSettings
+from keyreel.store import root
+from keyreel.store.ledger import FOLDER, Ledger, Recipe
+from keyreel.store.lock import LOCK_NAME, Lock, locked
+from keyreel.version import STORE_FORMAT, VERSION
+
+_log = logging.getLogger("keyreel")
+_COMMIT_EVERY_S = 30.0
+_LIBRARIES = ("av", "dask", "numpy", "opencv-python-headless", "scikit-learn", "zarr")
+
+
+class Output:
+    def __init__(self, out: str, store: str, lock: Lock) -> None:
+        self.out, self.store, self._lock = out, store, lock
+        self.ledger = Ledger(out)
+        self.new: list[VideoResult] = []
+        self.notices: list[str] = []
+        self.seconds: Counter[str] = Counter()
+        self.day_recaps = False
+        self._began, self._clock = datetime.now(UTC), time.monotonic()
+        self._recipes: dict[int, Recipe] = {}
+
+    def recipe(self, job: Job) -> Recipe:
+        if id(job.order) not in self._recipes:
+            self._recipes[id(job.order)] = orders.recipe_of(job.order)
+        return self._recipes[id(job.order)]
+
+    def note(self, job: Job, status: Status, message: str) -> None:
+        """Record a result that took no work: a file that is pending or cannot be listed."""
+        result = msgspec.structs.replace(bare_result(job, status, message), may_pass=status == "failed")
+        self._record(job, result)
+
+    def _record(self, job: Job, result: VideoResult) -> None:
+        self.new.append(self.ledger.put(job.source, self.recipe(job), result))
+        _log.info("%s: %s, %d key-frames. %s", result.video, result.status, len(result.keyframes), result.message)
+
+    def process(self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool) -> None:
+        """Run the jobs. With none, no cluster is started and Dask is not even imported."""
+        if not jobs:
+            return
+        heavy = any(job.order.summary and job.order.summary.features != "activity" for job in jobs)
+        paths = [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
+        asked = {job.source.name: job for job in jobs}
+        with session.cluster_for(jobs, cluster, paths, heavy) as driver:
+            from keyreel.graphs import recaps, video
+
+            driver.stage_seconds()
+            committed = time.monotonic()
+            for outcome in session.outcomes(driver, orders.with_descriptors(driver, jobs), video.process, progress):
+                self._record(asked[outcome.job.source.name], video.result_of(outcome.job, outcome.value))
+                if time.monotonic() - committed > _COMMIT_EVERY_S:
+                    self._commit()
+                    committed = time.monotonic()
+            if self.day_recaps:
+                recaps.write_all(driver, self._day_digests(), self.store, cluster.timeout_s)
+            self.seconds.update(driver.stage_seconds())
+
+    def _day_digests(self) -> dict[str, list[tuple[VideoResult, float]]]:
+        from keyreel.report.days import Day
+
+        shards = sorted({self.ledger.entries[result.video].shard for result in self.new})
+        days = [Day([record.result for record in self.ledger.records(shard)]) for shard in shards]
+        return {
+            f"{self.out}/{publish.day_recap(day.camera, day.date)}": [(result, frame.time_s) for result, frame in day.digest if frame.image]
+            for day in days
+        }
+
+    def _commit(self) -> None:
+        self._lock.confirm()
+        self.ledger.commit()
+
+    def publish(self, results: Sequence[VideoResult], settings: object, **more: object) -> dict[str, object]:
+        """Write the pages, the tables and summary.json, and return that summary without its videos."""
+        working = time.monotonic()
+        self._commit()
+        whole = publish.publish(self.ledger, self.new, self.notices, self.day_recaps)
+        seconds = {**self.seconds, "publish": time.monotonic() - working, "wall": time.monotonic() - self._clock}
+        record = {
+            "began": self._began,
+            "versions": {"keyreel": VERSION, "store_format": STORE_FORMAT, "python": platform.python_version()}
+            | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            "settings": settings,
+            "store": None if self.store == f"{self.out}/store" else self.store,
+            "processed": Counts.of(self.new),
+            "on_record": whole.counts,
+            "seconds": {stage: round(value, 3) for stage, value in seconds.items()},
+            "cameras": whole.cameras,
+            "notices": self.notices,
+            **more,
+        }
+        files.write(f"{self.out}/summary.json", msgspec.json.encode(record | {"videos": results}, enc_hook=str))
+        return record
+
+
+@contextlib.contextmanager
+def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Output]:
+    """The locked output. However the run ends, what it finished is kept for the next."""
+    folder = files.absolute(out)
+    with session.plain_errors():
+        _refuse_foreign(folder)
+        with locked(folder) as lock:
+            output = Output(folder, files.absolute(store or f"{folder}/store"), lock)
+            output.ledger.forget_trash(publish.published_serial(folder))
+            root.prepare(output.store)
+            try:
+                yield output
+            except BaseException:
+                with contextlib.suppress(Exception):  # the first error is the one to tell
+                    output._commit()
+                raise
+
+
+def _refuse_foreign(folder: str) -> None:
+    names = set(files.names_in(folder))
+    clashes = sorted(names & {"index.html", "summary.json", "videos.csv", "keyframes.csv"})
+    if clashes and not names & {FOLDER, LOCK_NAME}:
+        raise KeyreelError(f"{folder} already holds {clashes[0]}, which Keyreel did not write. Choose another output folder.")

@@ -1,0 +1,115 @@
+"""The `keyreel` command. Each subcommand imports what it needs only when it runs."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+import keyreel
+from keyreel.cli import options, printing
+from keyreel.cli.actions import actions
+from keyreel.cli.options import example, settings_options
+from keyreel.errors import KeyreelError
+from keyreel.settings import METHODS, CameraSettings, ClusterSettings, ExportSettings, SummarySettings
+
+
+@click.group(epilog=example("summarize footage/ -o review"), context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(keyreel.__version__, prog_name="keyreel")
+def cli() -> None:
+    """Key-frames and action search for archives of static-camera video."""
+
+
+cli.add_command(actions)
+
+
+@cli.command(epilog=example("summarize footage/ -o review", "summarize door.mp4 -o review -k 12 --method salient-svd"))
+@options.inputs
+@options.out
+@options.store("OUT/store")
+@settings_options(SummarySettings, CameraSettings, ExportSettings, ClusterSettings)
+def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
+    """Find the frames that show what happened.
+
+    An INPUT is a video, a folder, a glob, an s3:// URL, or a (frame, feature) matrix as .npy or Zarr.
+    """
+    printing.finish(keyreel.summarize(inputs, out, progress=True, **settings))
+
+
+@cli.command(epilog=example("evaluate segments.csv --method events --method salient-svd"))
+@click.argument("segments", metavar="SEGMENTS.csv")
+@click.option("--method", multiple=True, default=["events"], show_default=True, help=f"May be repeated: all, {', '.join(METHODS)}.")
+@click.option("--sweep-alpha", is_flag=True, help="Try the paper's five values of α.")
+@options.as_json
+@options.store("./keyreel-store")
+@settings_options(SummarySettings, CameraSettings, ClusterSettings, without=("k", "method", "model", "action", "name_time", "timezone"))
+def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
+    """Score key-frame methods on labelled segments."""
+    found = keyreel.evaluate(segments, progress=not as_json, **settings)
+    (printing.document if as_json else printing.keyframe_scores)(found)
+
+
+@cli.command(epilog=example("run nightly.toml --dry-run", "run nightly.toml"))
+@click.argument("workflow", metavar="WORKFLOW.toml")
+@click.option("--dry-run", is_flag=True, help="Print what would be done and why, and change nothing.")
+@settings_options(ClusterSettings, without=("timeout_s",))
+def run(workflow: str, dry_run: bool, **cluster: Any) -> None:
+    """The nightly job: do what is new in a workflow's sources."""
+    from keyreel.api import nightly
+
+    if dry_run:
+        for line in nightly.dry_run(workflow):
+            printing.say(line)
+    else:
+        printing.finish(nightly.run(workflow, progress=True, **{name: value for name, value in cluster.items() if value is not None}))
+
+
+@cli.command(epilog=example("status review"))
+@click.argument("out", metavar="OUT")
+@options.as_json
+def status(out: str, as_json: bool) -> None:
+    """Show the last run, and what needs attention."""
+    from keyreel.api.status import status
+
+    (printing.document if as_json else printing.status)(status(out))
+
+
+@cli.command(epilog=example("demo -o keyreel-demo"))
+@click.option("-o", "--out", default="keyreel-demo", show_default=True, metavar="OUT", help="Folder for the drawn archive and its results.")
+@settings_options(ClusterSettings, without=("timeout_s",))
+def demo(out: str, **cluster: Any) -> None:
+    """Draw a small archive, summarize it and find an action in it."""
+    printing.finish(keyreel.demo(out, progress=True, **cluster))
+
+
+class _Stopped(BaseException):
+    """Not KeyboardInterrupt, which click would turn into status 1."""
+
+
+def _stop(number: int, frame: object) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_DFL)  # a second signal ends it at once
+    raise _Stopped(number)
+
+
+def main() -> None:
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")  # workers are the parallelism
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    logging.getLogger("keyreel").addHandler(warnings := logging.StreamHandler())
+    warnings.setLevel(logging.WARNING)
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, _stop)
+    try:
+        cli(prog_name="keyreel")
+    except KeyreelError as error:
+        printing.say(f"Error: {error}", err=True)
+        sys.exit(2)
+    except _Stopped as stopped:
+        printing.say("Stopped. Finished videos are kept: run it again to go on.", err=True)
+        sys.exit(128 + stopped.args[0])
+    finally:
+        gc.freeze()  # spares a last collection of every imported module

@@ -1,0 +1,79 @@
+"""What commands print, and the exit status that goes with it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+if TYPE_CHECKING:
+    from keyreel.api.results import Results
+
+_PROBLEMS_SHOWN = 20
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Print a line. Control characters in a file's name must not reach the terminal."""
+    click.echo("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text), err=err)
+
+
+def document(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from tabulate import tabulate
+
+    alignment = ["left", *["right"] * (len(header) - 1)]
+    say(f"{title}\n\n{tabulate(rows, header, disable_numparse=True, colalign=alignment)}\n")
+
+
+def finish(results: "Results") -> NoReturn:
+    """The closing summary of a run, then exit: 1 if something was partial or failed."""
+    from keyreel.api.results import last_summary
+    from keyreel.report import words
+    from keyreel.report.cards import Counts
+
+    for result in results.problems[:_PROBLEMS_SHOWN]:
+        say(f"{result.video}: {result.status}: {result.message}", err=True)
+    if len(results.problems) > _PROBLEMS_SHOWN:
+        say(f"{len(results.problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv", err=True)
+    for notice in results.notices:
+        say(notice, err=True)
+    summary, counts = last_summary(results.out), Counts.of(results.new)
+    say(f"{words.tally(counts)}." if counts.videos else "Nothing new to do.")
+    if counts.skipped_hours:
+        say(f"{words.length(counts.skipped_hours * 3600)} was idle and did not need decoding.")
+    if counts.videos < summary["on_record"]["videos"]:
+        say(f"On record: {words.tally(Counts(**summary['on_record']))}.")
+    if summary.get("passed_over"):
+        say(f"Passed over {words.counted(summary['passed_over'], 'other file')}.")
+    cameras(summary["cameras"][:_PROBLEMS_SHOWN])
+    say(f"Page: {results.page}")
+    raise click.exceptions.Exit(1 if results.problems or results.notices else 0)
+
+
+def cameras(troubled: list[Any]) -> None:
+    import msgspec
+
+    from keyreel.report import words
+    from keyreel.report.cards import CameraHealth
+
+    for health in msgspec.convert(troubled, list[CameraHealth]):
+        say(f"{health.camera or 'Camera'}: {words.camera_trouble(health)}")
+
+
+def keyframe_scores(found: dict[str, Any]) -> None:
+    def cell(scores: dict[str, Any], name: str, digits: int) -> str:
+        return "refused" if scores.get(name) is None else f"{scores[name]:.{digits}f}"
+
+    methods = found["methods"]
+    rows = [[video, count, *(cell(each["videos"][video], "ir", 1) for each in methods.values())] for video, count in found["segments"].items()]
+    rows.append(["mean", "", *(cell(each, "ir", 1) for each in methods.values())])
+    table(f"Independence Ratio, % ({found['features']} features)", ["video", "segments", *methods], rows)
+    means = [[name, cell(each, "ir", 1), cell(each, "ms_per_frame", 3), cell(each, "reconstruction_error", 4)] for name, each in methods.items()]
+    table("Means; time excludes features", ["method", "IR %", "ms a frame", "reconstruction error"], means)
+    for name, each in methods.items():
+        for video, scores in each["videos"].items():
+            if "refused" in scores:
+                say(f"{name}, {video}: {scores['refused']}", err=True)

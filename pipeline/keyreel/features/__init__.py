@@ -1,0 +1,1 @@
+"""Descriptors: pictures in, rows of numbers out."""

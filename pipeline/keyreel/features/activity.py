@@ -1,0 +1,121 @@
+"""The default descriptor: appearance and motion on a small grid, a few times a second."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import cv2
+import numpy as np
+
+from keyreel.columns import Array, Column
+from keyreel.features.grid import CELLS, GRID, MOTION_SCALE
+from keyreel.features.picture import Picture, Row, Size
+
+_LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
+_CHROMA_SIZE = (GRID[1] * 3, GRID[0] * 3)
+_LARGEST_GAIN = 1.4
+
+
+@dataclass(frozen=True)
+class Activity:
+    rate: float = 5.0
+    name: ClassVar[str] = "activity"
+    context: ClassVar[tuple[int, int]] = (1, 0)
+    columns: ClassVar[tuple[Column, ...]] = (
+        Column(
+            "features",
+            "uint8",
+            "mean luminance of 24 x 32 cells, then the motion in each since the previous row",
+            {"feature": 2 * CELLS},
+        ),
+        Column(
+            "quality",
+            "float32",
+            "sharpness (RMS Laplacian), and 1 where the light changed since the previous row",
+            {"measure": 2},
+        ),
+    )
+
+    def start(self, size: Size) -> "_ActivityDescriber":
+        return _ActivityDescriber()
+
+
+def _cell_means(image: Array) -> Array:
+    return cv2.resize(image, GRID[::-1], interpolation=cv2.INTER_AREA)
+
+
+class _Channel:
+    """One plane with its mean and variance in each cell."""
+
+    def __init__(self, plane: Array) -> None:
+        self.image = plane.astype(np.float32) - 128
+        self.mean = _cell_means(self.image)
+        self.variance = np.maximum(_cell_means(self.image * self.image) - self.mean**2, 0)
+
+    def unexplained(self, before: "_Channel") -> Array:
+        """Per cell, the variance of the change that no offset and modest gain accounts for.
+
+        Light shifts and scales a cell's pattern; only something that moves replaces it.
+        """
+        covariance = _cell_means(self.image * before.image) - self.mean * before.mean
+        gain = np.sqrt((self.variance + 1) / (before.variance + 1))
+        gain = gain.clip(1 / _LARGEST_GAIN, _LARGEST_GAIN)
+        residual: Array = self.variance / gain + before.variance * gain - 2 * covariance
+        return residual
+
+
+class Glance:
+    """A picture reduced to what motion is measured on."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.luma = _Channel(picture.gray(_LUMA_SIZE))
+        self.chroma = [_Channel(picture.plane(index, _CHROMA_SIZE)) for index in (1, 2)]
+        self.sharpness = float(cv2.Laplacian(self.luma.image, cv2.CV_32F).std())
+
+    def motion(self, before: "Glance") -> Array:
+        """Per cell, the RMS change of pattern in grey levels."""
+        variance = self.luma.unexplained(before.luma)
+        for now, then in zip(self.chroma, before.chroma, strict=True):
+            np.maximum(variance, now.unexplained(then), out=variance)
+        return np.sqrt(np.maximum(variance, 0))
+
+    def relit(self, before: "Glance") -> bool:
+        """Whether part of the picture changed its light or colour while its edges stayed put."""
+        shift = np.abs(self.luma.mean - before.luma.mean)
+        for now, then in zip(self.chroma, before.chroma, strict=True):
+            np.maximum(shift, np.abs(now.mean - then.mean), out=shift)
+        changed = shift > 4
+        if np.count_nonzero(changed) < 0.02 * CELLS:
+            return False
+        if changed.mean() > 0.4 and min(self.luma.mean.std(), before.luma.mean.std()) < 3:
+            return True  # the lights went out, or came on
+        (ax, ay), (bx, by) = self.gradient, before.gradient
+        strength = cv2.magnitude(ax, ay) * cv2.magnitude(bx, by) + 1
+        # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
+        agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
+        return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
+
+    @cached_property
+    def gradient(self) -> tuple[Array, Array]:
+        image = self.luma.image
+        return cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1)
+
+
+class _ActivityDescriber:
+    def __init__(self) -> None:
+        self._last: tuple[Picture, Glance] | None = None
+
+    def push(self, picture: Picture) -> list[Row]:
+        before = self._last[1] if self._last else None
+        now = self._last[1] if self._last and self._last[0] is picture else Glance(picture)
+        self._last = picture, now
+        features, relit = np.zeros((2, *GRID), np.uint8), False
+        features[0] = now.luma.mean + 128.5
+        if before is not None and before is not now:
+            # The square root keeps faint motion apart from noise within one byte.
+            features[1] = np.minimum(np.sqrt(now.motion(before)) * MOTION_SCALE + 0.5, 255)
+            relit = now.relit(before)
+        return [{"features": features.ravel(), "quality": np.array([now.sharpness, relit])}]
+
+    def finish(self) -> list[Row]:
+        return []

@@ -1,0 +1,93 @@
+"""What is to be done with one input. Importing this loads nothing heavy."""
+
+import inspect
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from keyreel import clock, files
+from keyreel.records import Source, Status, VideoResult
+from keyreel.settings import CameraSettings, ExportSettings, SummarySettings
+
+if TYPE_CHECKING:
+    from keyreel.features.picture import Descriptor
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A checked model, as the bytes of its file, so that workers need not reach it."""
+
+    content: bytes = field(repr=False)
+    digest: str
+    actions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is asked for each video of a source. A part that is None is not asked for."""
+
+    store: str
+    out: str = ""
+    camera: CameraSettings = field(default_factory=CameraSettings)
+    summary: SummarySettings | None = None
+    exports: ExportSettings = field(default_factory=ExportSettings)
+    descriptor: "Descriptor | None" = None
+    """What describes frames, where that is not `activity`."""
+    method: Callable[..., Any] | None = None
+    """A user's own, in place of the one that `summary.method` names."""
+    models: tuple[ModelFile, ...] | None = None
+    favoured: ModelFile | None = None
+    timeout_s: float = 60.0
+
+    def summary_recipe(self) -> str:
+        """A fingerprint of all that decides the choice of frames."""
+        settings = self.summary and replace(self.summary, model=self.summary.model and "")
+        return files.digest(settings, self._view(), self.method and code_digest(self.method), self.favoured)
+
+    def action_recipe(self) -> str:
+        return files.digest(self.models, self._view())
+
+    def _view(self) -> CameraSettings:
+        return replace(self.camera, name_time=None, timezone=None)
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    order: Order
+
+    @property
+    def slug(self) -> str:
+        return files.slug(self.source.name)
+
+    @property
+    def group(self) -> str:
+        return f"{self.order.store}/{self.slug}"
+
+
+def bare_result(job: Job, status: Status, message: str = "") -> VideoResult:
+    """A result that says only what is known without opening the file."""
+    source, camera = job.source, job.order.camera
+    return VideoResult(
+        video=source.name,
+        status=status,
+        message=message,
+        path=files.printable(source.path),
+        modified=source.modified or time.time(),
+        started=clock.start_of(source.name, "", camera.name_time, camera.timezone),
+        timezone=camera.timezone,
+    )
+
+
+def code_digest(function: Callable[..., Any]) -> str:
+    """Changes when a user's function does, or a value that it closes over."""
+    import cloudpickle
+
+    try:
+        source = inspect.getsource(inspect.getmodule(function) or function)
+    except (OSError, TypeError):
+        source = ""  # then it was typed in, and is pickled by value
+    return files.digest(source, cloudpickle.dumps(function))

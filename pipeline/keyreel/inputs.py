@@ -1,0 +1,218 @@
+"""Turning what users name (files, folders, globs, S3 URLs) into sources with unique names."""
+
+import glob
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from keyreel import files
+from keyreel.errors import KeyreelError
+from keyreel.records import Source
+from keyreel.store import root
+from keyreel.store.lock import LOCK_NAME
+
+VIDEO_SUFFIXES = frozenset(
+    "264 265 3g2 3gp asf avc avi dav divx dv f4v flv h263 h264 h265 hevc ifv ivf m1v m2t m2ts m2v "
+    "m4v mjpeg mjpg mkv mod mov mp4 mpeg mpg mts mxf nut obu ogv ps qt rm rmvb tod ts vob webm wmv "
+    "wtv y4m".split()
+)
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_SYSTEM_FOLDERS = ("lost+found", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "__MACOSX")
+MATRIX_FOLDER = "/"
+"""Ends the path of a Zarr matrix, whatever it is called."""
+
+
+@dataclass
+class Listing:
+    sources: list[Source] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+    """Why the source at this path cannot be read."""
+    passed_over: int = 0
+
+    def refuse(self, name: str, path: str, message: str) -> None:
+        self.sources.append(Source(files.printable(name), path, 0, 0.0))
+        self.problems[path] = message
+
+
+def is_matrix(path: str) -> bool:
+    return path.endswith(MATRIX_FOLDER) or path.lower().endswith(".npy")
+
+
+def gather(inputs: Sequence[files.PathLike]) -> Listing:
+    """Everything that the inputs name, once each. It is an error if that is nothing."""
+    paths = list(dict.fromkeys(map(files.absolute, inputs)))
+    if not paths:
+        raise KeyreelError("No input was given. Name a video, a folder or a matrix.")
+    listings = [list_input(path) for path in paths]
+    whole, seen = Listing(passed_over=sum(each.passed_over for each in listings)), set()
+    for listing in listings:
+        listing.sources = [source for source in listing.sources if source.path not in seen]
+        seen |= {source.path for source in listing.sources}
+        whole.problems |= listing.problems
+    _part_names(listings)
+    whole.sources = [source for listing in listings for source in listing.sources]
+    if len(whole.sources) == len(whole.problems):
+        raise KeyreelError(
+            "\n".join(f"{path}: {message}" for path, message in whole.problems.items())
+            or f"No videos or matrices in {', '.join(paths)} ({whole.passed_over} other files). "
+            "Give a folder that holds some, or name the files."
+        )
+    return whole
+
+
+def _part_names(listings: list[Listing]) -> None:
+    """Put parent folders in front of an input's names until they collide with no other's."""
+    while True:
+        counts = Counter(source.name for listing in listings for source in listing.sources)
+        colliding = [each for each in listings if any(counts[source.name] > 1 for source in each.sources)]
+        if not colliding:
+            return
+        for listing in colliding:
+            listing.sources = [replace(source, name=_with_parent(source)) for source in listing.sources]
+
+
+def _with_parent(source: Source) -> str:
+    parts = files.printable(source.path).rstrip("/").split("/")
+    return "/".join(parts[-source.name.count("/") - 2 :])
+
+
+def list_input(path: str) -> Listing:
+    """A file is taken whatever its name; a folder or a glob gives its videos and matrices."""
+    listing = Listing()
+    try:
+        (_list_bucket if files.is_remote(path) else _list_disk)(path, listing)
+    except FileNotFoundError:
+        listing.refuse(os.path.basename(path), path, "No such file or folder. Check the path.")
+    except OSError as error:
+        listing.refuse(os.path.basename(path), path, _unreadable(error))
+    listing.sources.sort(key=lambda source: source.name)
+    return listing
+
+
+def _unreadable(error: OSError) -> str:
+    return f"Cannot be read ({error.strerror or error}). Check its permissions and its disk."
+
+
+def _is_wanted(name: str) -> bool:
+    suffix = name.rpartition(".")[2].lower()
+    return "." in name and not name.startswith(".") and (suffix in VIDEO_SUFFIXES or suffix == "npy")
+
+
+def _fixed_part(pattern: str) -> str:
+    return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+
+
+def _list_disk(path: str, listing: Listing) -> None:
+    if os.path.isdir(path):
+        _walk(path, "", listing, set())
+    elif os.path.lexists(path) or not glob.has_magic(path):
+        _add_file(os.path.basename(path), path, os.stat(path), listing)
+    else:
+        matches, seen = sorted(glob.glob(path, recursive=True)), set[tuple[int, int]]()
+        if not matches:
+            raise FileNotFoundError
+        folder = "\0"
+        for match in map(os.path.normpath, matches):
+            if match.startswith(folder):
+                continue
+            name = os.path.relpath(match, _fixed_part(path) or "/")
+            if os.path.isdir(match):
+                _walk(match, "" if name == "." else f"{name}/", listing, seen)
+                folder = f"{match}/"
+            else:
+                _add_found(name, match, listing)
+
+
+def _add_found(name: str, path: str, listing: Listing) -> None:
+    if not _is_wanted(name.rpartition("/")[2]):
+        listing.passed_over += 1
+        return
+    try:
+        _add_file(name, path, os.stat(path), listing)
+    except OSError as error:
+        if os.path.lexists(path):  # otherwise the recorder has just rotated it away
+            listing.refuse(name, path, _unreadable(error))
+
+
+def _add_file(name: str, path: str, status: os.stat_result, listing: Listing) -> None:
+    if stat.S_ISREG(status.st_mode):
+        listing.sources.append(Source(files.printable(name), path, status.st_size, status.st_mtime))
+    else:
+        listing.refuse(name, path, "Is a pipe or a device. Record it to a file first.")
+
+
+def _walk(folder: str, prefix: str, listing: Listing, seen: set[tuple[int, int]]) -> None:
+    status = os.stat(folder)
+    if (status.st_dev, status.st_ino) in seen:  # a link that leads back
+        return
+    seen.add((status.st_dev, status.st_ino))
+    with os.scandir(folder) as scan:
+        entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+    names = {name for name, _ in entries}
+    if not names.isdisjoint(_ZARR_MARKS):
+        if not prefix or root.format_of(folder) is None:  # a Keyreel store is no input unless named
+            parts = [os.stat(f"{top}/{name}") for top, _, inner in os.walk(folder) for name in inner]
+            size, modified = sum(part.st_size for part in parts), max(part.st_mtime for part in parts)
+            name = files.printable(prefix.rstrip("/") or os.path.basename(folder))
+            listing.sources.append(Source(name, folder + MATRIX_FOLDER, size, modified))
+        return
+    for name, is_folder in entries:
+        if not is_folder:
+            _add_found(prefix + name, f"{folder}/{name}", listing)
+        elif not _is_left_out(name, LOCK_NAME in names):
+            try:
+                _walk(f"{folder}/{name}", f"{prefix}{name}/", listing, seen)
+            except OSError as error:
+                listing.refuse(prefix + name, f"{folder}/{name}", _unreadable(error))
+
+
+def _is_left_out(folder_name: str, in_output: bool) -> bool:
+    """Hidden and system folders, and those in which an output keeps its own clips."""
+    ours = in_output and folder_name in ("stills", "recaps", "videos", "store", "ledger")
+    return ours or folder_name.startswith(".") or folder_name in _SYSTEM_FOLDERS
+
+
+def _list_bucket(url: str, listing: Listing) -> None:
+    system, key = files.bucket_system(), url.removeprefix("s3://")
+    is_glob = glob.has_magic(key) and not system.exists(key)
+    found = system.glob(key, detail=True) if is_glob else system.find(key, detail=True)
+    objects = {
+        name: (info["size"], info["LastModified"].timestamp())
+        for name, info in found.items()
+        if info["type"] == "file" and not name.endswith("/")
+    }
+    if not objects:
+        raise FileNotFoundError
+    if list(objects) == [key]:
+        listing.sources.append(Source(os.path.basename(key), url, *objects[key]))
+        return
+    top = _fixed_part(key) if is_glob else key
+    matrices: dict[str, list[tuple[int, float]]] = {}
+    for name, details in objects.items():
+        folders = list(_folders_between(top, name))
+        if any(_is_left_out(os.path.basename(b), f"{a}/{LOCK_NAME}" in objects) for a, b in zip(folders, folders[1:], strict=False)):
+            continue
+        matrix = next((f for f in folders if any(f"{f}/{mark}" in objects for mark in _ZARR_MARKS)), None)
+        if matrix is not None:
+            matrices.setdefault(matrix, []).append(details)
+        elif _is_wanted(os.path.basename(name)):
+            listing.sources.append(Source(name[len(top) + 1 :], f"s3://{name}", *details))
+        else:
+            listing.passed_over += 1
+    for folder, parts in matrices.items():
+        if folder == top or root.format_of(f"s3://{folder}") is None:
+            sizes, times = zip(*parts, strict=True)
+            name = folder[len(top) + 1 :] or os.path.basename(folder)
+            listing.sources.append(Source(name, f"s3://{folder}{MATRIX_FOLDER}", sum(sizes), max(times)))
+
+
+def _folders_between(top: str, key: str) -> Iterator[str]:
+    yield top
+    for part in key[len(top) + 1 :].split("/")[:-1]:
+        top = f"{top}/{part}"
+        yield top

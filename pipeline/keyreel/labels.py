@@ -1,0 +1,181 @@
+"""The one reader of label files: video,start_s,end_s,label,group."""
+
+import csv
+import io
+import math
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from keyreel import files, inputs
+from keyreel.errors import KeyreelError
+from keyreel.records import Interval, Source
+
+MAX_BYTES = 64 << 20
+_HEADER_WITHIN = 30  # lines
+_COLUMNS = ("video", "start_s", "end_s", "label", "group")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A span of a video, or all of it, with every label that the file gives that span."""
+
+    source: Source
+    span: Interval
+    labels: frozenset[str]
+    group: str
+    place: str
+    """The file and line, for messages."""
+
+
+def read(path: files.PathLike) -> list[Example]:
+    location = files.absolute(path)
+    reader, columns = _table(location)
+    videos = _Videos(location)
+    examples: dict[tuple[str, Interval], Example] = {}
+    try:
+        for cells in reader:
+            place = f"{location}, line {reader.line_num}"
+            row = _row(cells, columns, place)
+            if row is None:
+                continue
+            source = videos.find(row["video"], place)
+            span = _span(row["start_s"], row["end_s"], reader.dialect.delimiter, place)
+            labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
+            if (earlier := examples.get((source.path, span))) is not None:
+                if row["group"] and earlier.group not in (group, source.name):
+                    raise KeyreelError(f"{place}: this span is in group '{earlier.group}' above. Give it one group.")
+                labels, group, place = labels | earlier.labels, row["group"] or earlier.group, earlier.place
+            examples[source.path, span] = Example(source, span, labels, group, place)
+    except csv.Error as error:
+        raise KeyreelError(f"{location}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+    if not examples:
+        raise KeyreelError(f"{location} has no rows below its header. Add one per labelled span.")
+    _refuse_near_twins(list(examples.values()))
+    return list(examples.values())
+
+
+def _table(path: str) -> tuple["csv._reader", list[str]]:  # type: ignore[name-defined]
+    """A reader placed just below the header, and the header's names."""
+    try:
+        with files.open_binary(path) as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise KeyreelError(f"{path} is larger than the limit of 64 MB for a label file. Split it.")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise KeyreelError(f"Cannot read {path} ({error.strerror or error}). Check the path.") from None
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise KeyreelError(f"{path}, line {line}: not UTF-8 text. Save it as CSV UTF-8.") from None
+    lines = io.StringIO(text, newline="").readlines()
+    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+        for delimiter in ",;\t":
+            names = [re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower()) for cell in line.split(delimiter)]
+            if "video" in names and len(set(names) & {*_COLUMNS, "action"}) > 1:
+                body = ["\n"] * (number + 1) + lines[number + 1 :]  # keeps line numbers true
+                reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+                return reader, _checked_header(names, f"{path}, line {number + 1}")
+    raise KeyreelError(f"{path} has no header. Its first line should be: {','.join(_COLUMNS)}")
+
+
+def _checked_header(names: list[str], place: str) -> list[str]:
+    if "label" not in names:  # hits.csv, as a user corrected it
+        names = ["label" if name == "action" else name for name in names]
+    for name in _COLUMNS:
+        if names.count(name) > 1 or (name not in names and name != "group"):
+            raise KeyreelError(f"{place}: the header needs exactly one '{name}' column, as in {','.join(_COLUMNS)}")
+    return names
+
+
+def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | None:
+    cells = [cell.strip() for cell in cells]
+    if not any(cells) or [cell.lower() for cell in cells[:2]] == columns[:2]:
+        return None
+    if any(cells[len(columns) :]):
+        raise KeyreelError(
+            f"{place}: {len(cells)} cells under {len(columns)} headings. "
+            "Quote any value that holds a comma, or use decimal points."
+        )
+    if len(cells) <= columns.index("end_s"):
+        raise KeyreelError(f"{place}: '{cells[0]}' has too few cells. Complete the row, or remove it.")
+    row = dict.fromkeys(_COLUMNS, "") | dict(zip(columns, cells, strict=False))
+    # Our own tables guard such cells against spreadsheets with an apostrophe.
+    row = {name: re.sub(r"^'(?=[=+\-@])", "", cell) for name, cell in row.items()}
+    return row | {"label": unicodedata.normalize("NFC", row["label"])}
+
+
+def _span(start: str, end: str, delimiter: str, place: str) -> Interval:
+    span = (_seconds(start, delimiter, place) if start else 0.0, _seconds(end, delimiter, place) if end else math.inf)
+    if span[1] <= span[0]:
+        raise KeyreelError(f"{place}: end_s ({end}) is not after start_s ({start or 0}). Correct the times.")
+    return span
+
+
+def _seconds(text: str, delimiter: str, place: str) -> float:
+    if delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise KeyreelError(f"{place}: in '{text}' the comma may mark decimals or thousands. Write it with a point.")
+    plain = text.replace(",", ".")
+    if not re.fullmatch(r"\+?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d*)?", plain):
+        raise KeyreelError(f"{place}: '{text}' is not a time. Write seconds (62.5) or minutes and seconds (1:02.5).")
+    return round(sum(float(part) * 60**power for power, part in enumerate(plain.split(":")[::-1])), 9)
+
+
+def _refuse_near_twins(examples: list[Example]) -> None:
+    spellings: dict[str, str] = {}
+    for example in examples:
+        for label in sorted(example.labels):
+            if (first := spellings.setdefault(label.casefold(), label)) != label:
+                raise KeyreelError(f"{example.place}: '{label}' is spelled '{first}' elsewhere. Use one spelling.")
+
+
+class _Videos:
+    """Finds the videos that rows name: beside the file, or where a run in this folder read them."""
+
+    def __init__(self, label_path: str) -> None:
+        self._folder = os.path.dirname(label_path)
+        self._by_name: dict[str, Source] = {}
+        self._by_path: dict[str, Source] = {}
+        self._recorded: dict[str, str] | None = None
+
+    def find(self, name: str, place: str) -> Source:
+        if name not in self._by_name:
+            source = self._locate(name, place)
+            self._by_name[name] = self._by_path.setdefault(source.path, source)
+        return self._by_name[name]
+
+    def _locate(self, name: str, place: str) -> Source:
+        if not name or "\0" in name:
+            raise KeyreelError(f"{place}: the row names no video. Fill in the video in every row.")
+        slashed = name.replace("\\", "/")
+        spellings = (name, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+        for spelling in dict.fromkeys(spellings):
+            if files.exists(path := self._resolve(spelling)):
+                return self._source(os.path.normpath(spelling), path, place)
+        if files.exists(path := self._recorded_path(slashed)):
+            return self._source(slashed, path, place)
+        raise KeyreelError(
+            f"{place}: there is no video {self._resolve(slashed)}. "
+            "Paths are absolute, or relative to the label file."
+        )
+
+    def _resolve(self, name: str) -> str:
+        if files.is_remote(self._folder) and not files.is_remote(name) and not os.path.isabs(name):
+            return "s3://" + os.path.normpath(f"{self._folder[5:]}/{name}")
+        return files.absolute(name, self._folder)
+
+    def _recorded_path(self, name: str) -> str:
+        from keyreel.store.ledger import Ledger
+
+        if self._recorded is None:
+            self._recorded = {result.video: result.path for result in Ledger(self._folder).results()}
+        return self._recorded.get(name, "")
+
+    def _source(self, name: str, path: str, place: str) -> Source:
+        listing = inputs.list_input(path.rstrip("/"))
+        if [source.path.rstrip("/") for source in listing.sources] != [path.rstrip("/")] or listing.problems:
+            cause = listing.problems.get(path, "It is a folder. Name one video in each row.")
+            raise KeyreelError(f"{place}: {name}: {cause}")
+        source = listing.sources[0]
+        return Source(name, source.path, source.size, source.modified)

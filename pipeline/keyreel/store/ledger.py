@@ -1,0 +1,204 @@
+"""Every video's latest result, kept so that a night's cost follows its new files.
+
+Results are kept in one JSON file per camera and day, a shard. The catalog says what is current
+without opening them; it is written after them, and is rebuilt from them if it is lost.
+"""
+
+import time
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keyreel import files
+from keyreel.records import Source, Status, VideoResult
+from keyreel.store.root import check_format
+from keyreel.version import STORE_FORMAT
+
+FOLDER = "ledger"
+
+
+class Recipe(Struct, frozen=True):
+    """Fingerprints of what was asked for. None leaves that part of an earlier result as it is."""
+
+    summary: str | None
+    actions: str | None
+
+
+class Entry(Struct, array_like=True, gc=False):
+    stamp: str
+    summary: str | None
+    actions: str | None
+    status: Status
+    shard: str
+    attempts: int
+    """Failures in a row that may pass; 0 for any other result."""
+    tried: int
+
+    def satisfies(self, recipe: Recipe) -> bool:
+        return recipe.summary in (None, self.summary) and recipe.actions in (None, self.actions)
+
+
+class Record(Struct):
+    entry: Entry
+    serial: int
+    """The commit that last changed it."""
+    result: VideoResult
+
+
+class _Catalog(Struct):
+    format: int = STORE_FORMAT
+    serial: int = 0
+    nightly: bool = False
+    shards: dict[str, int] = {}
+    """The commit that last changed each."""
+    trash: dict[str, int] = {}
+    """Files and folders that a commit left unused, to delete once no page shows them."""
+    entries: dict[str, Entry] = {}
+
+
+class _Format(Struct):
+    format: int
+
+
+def stamp_of(source: Source) -> str:
+    return files.digest(source.path, source.size, source.modified)
+
+
+class Ledger:
+    def __init__(self, out: str) -> None:
+        self.out = out
+        self._folder = f"{out}/{FOLDER}"
+        self._open: dict[str, dict[str, Record]] = {}
+        self._changed: set[str] = set()
+        self._stale = False
+        self.catalog = self._load()
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return self.catalog.entries
+
+    def records(self, shard: str) -> list[Record]:
+        """A shard's records in order of name. Nothing is cached, so all may be read in turn."""
+        found = self._open[shard] if shard in self._open else self._read(shard)
+        return [found[name] for name in sorted(found)]
+
+    def results(self, names: Iterable[str] | None = None) -> list[VideoResult]:
+        wanted = self.entries.keys() if names is None else self.entries.keys() & set(names)
+        shards = sorted({self.entries[name].shard for name in wanted})
+        return [r.result for shard in shards for r in self.records(shard) if r.result.video in wanted]
+
+    def put(self, source: Source, recipe: Recipe, result: VideoResult) -> VideoResult:
+        """Record a result. Parts that it lacks are kept from an earlier one for the same file."""
+        stamp, attempts = stamp_of(source), int(result.may_pass)
+        summary, actions = recipe.summary, recipe.actions
+        if (old := self._take(source.name)) is not None and old.entry.stamp == stamp:
+            attempts += old.entry.attempts * result.may_pass
+            if result.summary is None:
+                result, summary = replace(result, summary=old.result.summary), summary or old.entry.summary
+            if result.findings is None:
+                result, actions = replace(result, findings=old.result.findings), actions or old.entry.actions
+            if result.status == "failed":
+                kept = old.result
+                result = replace(result, duration_s=kept.duration_s, size=kept.size, started=kept.started)
+        for path in (*result.files(), page_of(source.name), result.store):
+            self.catalog.trash.pop(path, None)
+        self._discard((old.result.files() if old else set()) - result.files())
+        shard = f"{result.camera}\n{result.day}"
+        entry = Entry(stamp, summary, actions, result.status, shard, attempts, int(time.time()))
+        self._editable(shard)[source.name] = Record(entry, self.catalog.serial + 1, result)
+        self.entries[source.name] = entry
+        return result
+
+    def drop(self, name: str, *, delete_files: bool) -> VideoResult | None:
+        old = self._take(name)
+        if old is not None:
+            self._discard([page_of(name), *([f"stills/{files.slug(name)}/", *old.result.files()] if delete_files else [])])
+        return old.result if old else None
+
+    def mark_nightly(self) -> None:
+        self._stale |= not self.catalog.nightly
+        self.catalog.nightly = True
+
+    def forget_trash(self, published: int) -> None:
+        self.catalog.trash = {path: at for path, at in self.catalog.trash.items() if at > published}
+
+    def commit(self) -> None:
+        if not self._changed and not self._stale:
+            return
+        self.catalog.serial += 1
+        for shard in sorted(self._changed):
+            if records := self.records(shard):
+                files.write(self._path(shard), msgspec.json.encode(records), durable=True)
+                self.catalog.shards[shard] = self.catalog.serial
+            else:
+                self.catalog.shards.pop(shard, None)
+                files.remove(self._path(shard))
+        files.write(f"{self._folder}/catalog.json", msgspec.json.encode(self.catalog), durable=True)
+        self._open, self._changed, self._stale = {}, set(), False
+
+    def _discard(self, paths: Iterable[str]) -> None:
+        self.catalog.trash |= dict.fromkeys(paths, self.catalog.serial + 1)
+
+    def _take(self, name: str) -> Record | None:
+        entry = self.entries.pop(name, None)
+        return self._editable(entry.shard).pop(name, None) if entry else None
+
+    def _editable(self, shard: str) -> dict[str, Record]:
+        if shard not in self._open:
+            self._open[shard] = self._read(shard) if shard in self.catalog.shards else {}
+        self._changed.add(shard)
+        return self._open[shard]
+
+    def _path(self, shard: str) -> str:
+        return f"{self._folder}/{files.slug(shard)}.shard.json"
+
+    def _read(self, shard: str) -> dict[str, Record]:
+        records = _decode_shard(self._path(shard))
+        if records is None:
+            # Forgetting these videos makes the next run do again those that still exist.
+            lost = [name for name, entry in self.entries.items() if entry.shard == shard]
+            for name in lost:
+                del self.entries[name]
+            self._open[shard] = {}
+            self._changed.add(shard)
+        # A run that died between a shard and the catalog left records that were never committed.
+        found = {record.result.video: record for record in records or ()}
+        return {name: record for name, record in found.items() if name in self.entries and self.entries[name].shard == shard}
+
+    def _load(self) -> _Catalog:
+        content = files.read(f"{self._folder}/catalog.json") or b""
+        try:
+            catalog = msgspec.json.decode(content, type=_Catalog)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            catalog = self._rebuilt(content)
+        check_format(self.out, catalog.format)
+        return catalog
+
+    def _rebuilt(self, content: bytes) -> _Catalog:
+        try:
+            catalog = _Catalog(msgspec.json.decode(content, type=_Format).format)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            catalog = _Catalog()
+        shards = [name for name in files.names_in(self._folder) if name.endswith(".shard.json")]
+        for name in shards:
+            for record in _decode_shard(f"{self._folder}/{name}") or ():
+                catalog.entries[record.result.video] = record.entry
+                catalog.shards[record.entry.shard] = 0
+        # A serial past any that was published makes the pages be written anew.
+        catalog.serial, self._stale = (int(time.time()), True) if shards else (0, False)
+        catalog.shards = dict.fromkeys(catalog.shards, catalog.serial)
+        catalog.nightly = files.exists(f"{self.out}/runs")
+        return catalog
+
+
+def page_of(video: str) -> str:
+    return f"videos/{files.slug(video)}.html"
+
+
+def _decode_shard(path: str) -> list[Record] | None:
+    try:
+        return msgspec.json.decode(files.read(path) or b"", type=list[Record])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None

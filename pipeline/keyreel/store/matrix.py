@@ -1,0 +1,172 @@
+"""(frame, feature) matrices that are read a block of rows at a time: stored, `.npy` or Zarr."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.lib import format as npy
+
+from keyreel import files
+from keyreel.columns import TIMELINE, Array, Rows
+from keyreel.errors import VideoError
+from keyreel.records import Interval
+from keyreel.store.table import Table, zarr_store
+
+MAX_FEATURES = 100_000
+_BLOCK_VALUES = 4 << 20
+_LARGEST_BLOCK_VALUES = 48 << 20
+
+
+class Matrix(ABC):
+    shape: tuple[int, int]
+    chunk_rows: int = 1
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Array: ...
+
+    @abstractmethod
+    def timeline(self) -> Rows:
+        """The frame, time and state of every row."""
+
+    @property
+    def block_rows(self) -> int:
+        """Whole chunks where memory allows, so that each is decompressed once per read."""
+        width = self.shape[1]
+        chunks = max(1, round(_BLOCK_VALUES / (width * self.chunk_rows)))
+        pieces = math.ceil(self.chunk_rows * width / _LARGEST_BLOCK_VALUES)
+        return math.ceil(chunks * self.chunk_rows / pieces)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Some rows of a matrix. It is small to send, and reads only when iterated."""
+
+    matrix: Matrix
+    rows: range
+
+    def __iter__(self) -> Iterator[Array]:
+        step = self.matrix.block_rows
+        for start in self.rows[::step]:
+            yield self.matrix.read(start, min(start + step, self.rows.stop))
+
+
+class StoredMatrix(Matrix):
+    """A descriptor's features; with `kept`, only those columns."""
+
+    def __init__(self, table: Table, kept: Array | None = None) -> None:
+        self.table, self._kept = table, kept
+        width = next(c.row_shape[0] for c in table.layout.columns if c.name == "features")
+        self.shape = len(table), width if kept is None else len(kept)
+        self.chunk_rows = table.layout.chunk_rows
+
+    def read(self, start: int, stop: int) -> Array:
+        block = self.table.read("features", start, stop)
+        return block if self._kept is None else block[:, self._kept]
+
+    def timeline(self) -> Rows:
+        return self.table.rows(*(column.name for column in TIMELINE))
+
+
+class ReadyMatrix(Matrix):
+    """A user's own matrix, read in place; only the rows within `window` are shown."""
+
+    def __init__(self, path: str, fps: float | None = None, window: Interval = (0, math.inf)) -> None:
+        self._fps = fps or 25.0
+        try:
+            self._file = _NpyFile(path) if path.lower().endswith(".npy") else _ZarrFile(path)
+        except (ValueError, EOFError, KeyError, TypeError, SyntaxError, FileNotFoundError) as error:
+            raise VideoError(
+                f"Not a matrix that can be read ({error}). Save it again with numpy.save or Zarr."
+            ) from None
+        check_form(self._file.shape, self._file.dtype)
+        self.duration_s = self._file.shape[0] / self._fps
+        first, stop = (math.ceil(min(edge, self.duration_s) * self._fps - 1e-6) for edge in window)
+        self._first, self.chunk_rows = first, self._file.chunk_rows
+        self.shape = stop - first, self._file.shape[1]
+
+    def read(self, start: int, stop: int) -> Array:
+        try:
+            block = self._file.read(self._first + start, self._first + stop)
+        except (ValueError, RuntimeError) as error:
+            raise VideoError(f"The matrix is damaged or cut short ({error}). Save it again.") from None
+        return checked(block, self._first + start)
+
+    def timeline(self) -> Rows:
+        frames = self._first + np.arange(self.shape[0])
+        return {"frame": frames, "time": frames / self._fps, "state": np.zeros(len(frames), np.uint8)}
+
+
+def check_form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if len(shape) != 2 or 0 in shape or dtype.kind not in "fiub":
+        raise VideoError(
+            f"Holds {dtype} values of shape {shape}. Give real numbers, shaped (frame, feature)."
+        )
+    if shape[1] > MAX_FEATURES:
+        raise VideoError(
+            f"Has {shape[1]:,} features, past the limit of {MAX_FEATURES:,}. "
+            "Check that its rows are frames, or reduce it."
+        )
+
+
+def checked(block: Array, first_row: int) -> Array:
+    """The block as native floats, all finite."""
+    block = block.astype(np.result_type(block.dtype.newbyteorder("="), np.float32), copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sound = np.vecdot(block, block) < 1e30
+    if not sound.all():
+        raise VideoError(
+            f"Row {first_row + sound.argmin()} holds NaN, infinity or a value beyond 1e15. "
+            "Replace or rescale those values."
+        )
+    return block
+
+
+class _NpyFile:
+    """Read with plain reads: a memory map would count the whole file against a worker's limit."""
+
+    chunk_rows = 1
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with files.open_binary(path) as file:
+            header = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+            self.shape, self._by_column, self.dtype = header(file)
+            self._offset = file.tell()
+            if file.seek(0, 2) < self._offset + math.prod(self.shape) * self.dtype.itemsize:
+                raise ValueError("it is cut short")
+
+    def read(self, start: int, stop: int) -> Array:
+        rows, width = self.shape
+        if self._by_column:
+            block, starts = np.empty((width, stop - start), self.dtype), start + rows * np.arange(width)
+        else:
+            block, starts = np.empty((1, (stop - start) * width), self.dtype), np.array([start * width])
+        with files.open_binary(self._path) as file:
+            for line, first in zip(block, starts.tolist(), strict=True):
+                file.seek(self._offset + first * self.dtype.itemsize)
+                if file.readinto(line.view(np.uint8).data) < line.nbytes:  # type: ignore[attr-defined]
+                    raise ValueError("it ends early")
+        return block.T if self._by_column else block.reshape(-1, width)
+
+
+class _ZarrFile:
+    def __init__(self, path: str) -> None:
+        node = zarr.open(zarr_store(path, read_only=True), mode="r")
+        if isinstance(node, zarr.Group):
+            arrays = {name: array for name, array in node.arrays() if array.ndim == 2}
+            if "features" not in arrays and len(arrays) != 1:
+                raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
+            node = arrays["features" if "features" in arrays else next(iter(arrays))]
+        self._array = node
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+        self._order = -1 if isinstance(names, list | tuple) and "frame" in names[1:] else 1
+        self.shape, self.dtype = node.shape[:: self._order], node.dtype
+        self.chunk_rows = min(node.chunks[:: self._order][0], self.shape[0]) if node.ndim else 1
+
+    def read(self, start: int, stop: int) -> Array:
+        block = np.asarray(self._array[(slice(start, stop), slice(None))[:: self._order]])
+        return block if self._order == 1 else block.T

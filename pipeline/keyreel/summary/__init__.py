@@ -1,0 +1,1 @@
+"""Choosing key-frames from arrays."""

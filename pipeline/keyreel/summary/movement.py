@@ -1,0 +1,76 @@
+"""Which cells of the activity grid really move, as against noise, light and burned-in clocks."""
+
+import cv2
+import numpy as np
+
+from keyreel.columns import Array, State
+from keyreel.features.grid import CELLS
+
+_FAINTEST = 3.5  # grey levels above twice the noise
+_LOUDEST_NOISE = 10.0
+_TICK_S = 1.25  # a clock changes at least once in this long
+_TEXT_ROWS, _TEXT_COLUMNS = 4, 14
+_SLOW_S = 2.0
+
+
+def moving_cells(motion: Array, relit: Array, sensitivity: float) -> Array:
+    """Cells whose motion stands clear of their row's noise and of their own usual level."""
+    flat = np.sort(motion.reshape(len(motion), CELLS), axis=1)
+    usual = np.percentile(motion[:: max(1, len(motion) // 128)], 25, axis=0)
+    # A cell that always moves much more than the rest holds a subject, not noise.
+    usual = np.minimum(usual, 2 * np.percentile(usual, 75))
+    noise = np.maximum(flat[:, CELLS // 2, None, None], usual).clip(max=_LOUDEST_NOISE)
+    glare = np.where(relit, 3 * flat[:, CELLS * 9 // 10], 0)[:, None, None]
+    return np.asarray(motion > np.maximum(_FAINTEST / sensitivity**0.5 + 2 * noise, glare))
+
+
+def joins(state: Array) -> Array:
+    """Rows whose difference from the one before comes from damage, not from the scene."""
+    broken = np.where(state >= State.DAMAGED, state, 0)
+    return np.asarray(np.diff(broken, prepend=broken[:1]) != 0)
+
+
+def overlay_cells(moving: Array, times: Array) -> Array:
+    """Thin patches that change in place all the time, and the rest of their line of text."""
+    step = max(_TICK_S, 1.01 * float(np.median(np.diff(times)))) if len(times) > 1 else _TICK_S
+    starts = np.flatnonzero(np.diff(times // step, prepend=-1))
+    overlay = np.zeros(moving.shape[1:], bool)
+    if len(starts) < 3:
+        return overlay
+    ticking = np.logical_or.reduceat(moving, starts)[:-1].mean(axis=0) >= 0.85
+    _, _, boxes, _ = cv2.connectedComponentsWithStats(ticking.astype(np.uint8))
+    for left, top, width, height, _ in boxes[1:]:
+        rows = slice(max(0, top - 1), top + height + 1)
+        # The head of someone who stands talking ticks too, but then so do the cells around it.
+        around = moving[:, max(0, top - 3) : top + height + 3, max(0, left - 1) : left + width + 1]
+        if height <= _TEXT_ROWS and (around.mean(axis=0) > 0.1).any(axis=1).sum() <= _TEXT_ROWS:
+            overlay[rows, max(0, left - _TEXT_COLUMNS) : left + width + 2] = True
+    return overlay
+
+
+def creeping_cells(look: Array, times: Array, moving: Array) -> Array:
+    """Small patches that change over seconds, too slowly to show between neighbouring rows."""
+    earlier = np.searchsorted(times, times - _SLOW_S)
+    change = np.abs(look.astype(np.int16) - look[earlier])
+    stirred = np.cumsum(moving.any(axis=(1, 2)))
+    calm = (stirred == stirred[earlier]) & (np.count_nonzero(change > 3, axis=(1, 2)) < 0.04 * CELLS)
+    return np.asarray((change > 10) & calm[:, None, None])
+
+
+def changed_cells(look: Array) -> Array:
+    """Cells whose brightness jumped since the previous row, beyond the picture's own shift."""
+    step = np.diff(look.astype(np.int16), axis=0, prepend=look[:1])
+    shift = np.sort(step.reshape(len(step), CELLS), axis=1)[:, CELLS // 2, None, None]
+    return np.asarray(np.abs(step - shift) > 10)
+
+
+def active_rows(moving: Array, changed: Array, relit: Array) -> Array:
+    """Rows in which something happens.
+
+    What moves shows in two rows running, as it comes and as it goes. A lone row is a compression
+    pulse or a digit turning over, unless something taller than text appeared or vanished.
+    """
+    stirring = moving.any(axis=(1, 2))
+    neighbour = np.r_[False, stirring[:-1]] | np.r_[stirring[1:], False]
+    sudden = ((moving & changed).any(axis=2).sum(axis=1) > _TEXT_ROWS) & ~relit
+    return np.asarray(stirring & (neighbour | sudden))

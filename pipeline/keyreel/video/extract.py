@@ -1,0 +1,106 @@
+"""Feeding one span's frames, decoded once, to every descriptor that wants them."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from keyreel.columns import TIMELINE, Array, Rows, State, runs
+from keyreel.features.picture import BLANK, Descriptor, Picture, Row, Size
+from keyreel.records import SpanReport
+from keyreel.video.frames import Decoder
+from keyreel.video.index import PacketRun
+from keyreel.video.index import typical_step
+from keyreel.video.spans import Feed, Span
+
+_BATCH_ROWS = 256
+_HEARTBEAT_S = 1.0
+
+
+class _Feeder:
+    """Gives one descriptor its samples, and a stand-in for each that could not be decoded."""
+
+    def __init__(self, descriptor: Descriptor, feed: Feed, size: Size, times: dict[int, float]) -> None:
+        self._columns = (*TIMELINE, *descriptor.columns)
+        self._describer = descriptor.start(size)
+        self._frames: list[int] = feed.frames.tolist()
+        self._kept = range(feed.lead, feed.lead + len(feed.rows))
+        self._times = times
+        self._timeline: list[Row] = []
+        self._described = 0
+        self._last: Picture | None = None
+        self.ready: list[Row] = []
+
+    def wants(self, number: int) -> bool:
+        return len(self._timeline) < len(self._frames) and number >= self._frames[len(self._timeline)]
+
+    def give(self, number: int, picture: Picture, state: State) -> None:
+        while self.wants(number):
+            place = len(self._timeline)
+            if place + 1 < len(self._frames) and number >= self._frames[place + 1]:
+                self._push(self._frames[place], self._last or picture, State.UNREAD)
+            else:
+                self._push(number, picture, state)
+        self._last = picture
+
+    def finish(self) -> None:
+        for number in self._frames[len(self._timeline) :]:
+            self._push(number, self._last or BLANK, State.UNREAD)
+        self._keep(self._describer.finish())
+
+    def take(self) -> Rows:
+        rows, self.ready = self.ready, []
+        return {
+            column.name: np.array([row[column.name] for row in rows], column.dtype).reshape(-1, *column.row_shape)
+            for column in self._columns
+        }
+
+    def _push(self, number: int, picture: Picture, state: State) -> None:
+        self._timeline.append({"frame": number, "time": self._times[number], "state": state})
+        self._keep(self._describer.push(picture))
+
+    def _keep(self, rows: list[Row]) -> None:
+        for row in rows:
+            if self._described in self._kept:
+                self.ready.append(self._timeline[self._described] | row)
+            self._described += 1
+
+
+def extract(
+    run: PacketRun, span: Span, descriptors: Sequence[Descriptor], size: Size, skip_idle: bool
+) -> Iterator[list[Rows] | SpanReport]:
+    """Yield batches of rows, one `Rows` per descriptor, and last a report on the span."""
+    times = run.times()
+    feeders = [_Feeder(each, feed, size, times) for each, feed in zip(descriptors, span.feeds, strict=True)]
+    last = max([span.frames[-1], *(int(feed.frames[-1]) for feed in span.feeds if len(feed.frames))])
+    states = np.full(len(span.frames), State.UNREAD, np.uint8)
+    decoder, reported = Decoder(run), time.monotonic()
+    for decoded in decoder:
+        state = State.DAMAGED if decoded.damaged else State.READ
+        if decoded.number in span.frames:
+            states[decoded.number - span.frames.start] = state
+        if waiting := [feeder for feeder in feeders if feeder.wants(decoded.number)]:
+            picture = decoded.picture()
+            for feeder in waiting:
+                feeder.give(decoded.number, picture, state)
+        if decoded.number >= last:
+            break
+        if time.monotonic() - reported > _HEARTBEAT_S or any(len(f.ready) >= _BATCH_ROWS for f in feeders):
+            yield [feeder.take() for feeder in feeders]
+            reported = time.monotonic()
+    for feeder in feeders:
+        feeder.finish()
+    yield [feeder.take() for feeder in feeders]
+    states[[number - span.frames.start for number in decoder.failed if number in span.frames]] = State.DAMAGED
+    yield _report(states, np.array([times[number] for number in span.frames]))
+
+
+def _report(states: Array, times: Array) -> SpanReport:
+    edges = np.append(times, times[-1] + typical_step(times, 0.04))
+    # Second fields and repeated frames have packets of their own but give no picture.
+    unread = [
+        (float(edges[start]), float(edges[stop]))
+        for start, stop in runs(states >= State.DAMAGED)
+        if stop - start > 2 or (states[start:stop] == State.DAMAGED).any()
+    ]
+    return SpanReport(tuple(unread), float(np.diff(edges)[states == State.SKIPPED].sum()))

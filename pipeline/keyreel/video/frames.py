@@ -1,0 +1,154 @@
+"""Decoding a run of packets into numbered frames, carrying on past damage."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+
+from keyreel.columns import Array
+from keyreel.errors import VideoError
+from keyreel.features.picture import Picture, Size
+from keyreel.video.container import open_video, too_large
+from keyreel.video.index import FLAGS, NUMBER, POSITION, SIZE, STAMP, Flag, PacketRun, flagged
+
+_SOUGHT_BY_BYTE = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg")
+_PLANAR = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
+_reformatter = VideoReformatter()
+
+
+@dataclass(frozen=True)
+class Decoded:
+    number: int
+    frame: av.VideoFrame
+    damaged: bool
+    pixel_aspect: float
+
+    @property
+    def quarter_turns(self) -> int:
+        return round(self.frame.rotation / 90) % 4
+
+    @property
+    def square_size(self) -> Size:
+        """The size with square pixels, before turning. No side shrinks."""
+        stretch = self.pixel_aspect if 0.1 <= self.pixel_aspect <= 10 else 1.0
+        width, height = self.frame.width, self.frame.height
+        return (round(width * stretch), height) if stretch >= 1 else (width, round(height / stretch))
+
+    def picture(self) -> Picture:
+        frame = self.frame
+        if frame.format.name not in _PLANAR:
+            frame = _reformatter.reformat(frame, format="yuv420p", threads=1)
+        luma, blue, red = (
+            np.frombuffer(plane, np.uint8, plane.line_size * plane.height).reshape(plane.height, -1)[  # type: ignore[call-overload]
+                :, : plane.width
+            ]
+            for plane in frame.planes[:3]
+        )
+        return Picture((luma, blue, red), self.quarter_turns)
+
+
+def read_packets(run: PacketRun) -> Iterator[tuple[VideoStream, av.Packet[VideoStream]]]:
+    """The run's packets. A seek is trusted only if it leads to the very packet in the table."""
+    for seek in (True, False) if run.first else (False,):
+        with open_video(run.path) as (container, track):
+            packets = (
+                _from_seek(container, track, run.packets[0])
+                if seek
+                else itertools.islice(_demux(container, track), run.first, None)
+            )
+            if packets is not None:
+                yield from ((track, packet) for packet in itertools.islice(packets, len(run.packets)))
+                return
+
+
+def _demux(container: InputContainer, track: VideoStream) -> Iterator[av.Packet[VideoStream]]:
+    try:
+        yield from (packet for packet in container.demux(track) if packet.size)
+    except (av.InvalidDataError, av.EOFError, IndexError):
+        return  # probing met the same end, and reported it
+
+
+def _from_seek(
+    container: InputContainer, track: VideoStream, entry: Array
+) -> Iterator[av.Packet[VideoStream]] | None:
+    position = int(entry[POSITION])
+    if position < 0:
+        return None
+    try:
+        if container.format.name in _SOUGHT_BY_BYTE:
+            container.seek(position, unsupported_byte_offset=True)
+        else:
+            container.seek(int(entry[STAMP]), stream=track)
+    except av.FFmpegError:
+        return None
+    packets = _demux(container, track)
+    for packet in packets:
+        if (packet.pos, packet.size) == (position, entry[SIZE]):
+            return itertools.chain([packet], packets)
+        if (packet.pos or 0) > position:
+            break
+    return None
+
+
+class Decoder:
+    """Decodes one run. `failed` gathers the frames whose packets were refused."""
+
+    def __init__(self, run: PacketRun) -> None:
+        self.run = run
+        self.failed: list[int] = []
+        self._numbers = run.packets[:, NUMBER].tolist()
+        self._keys = flagged(run.packets, Flag.KEY).tolist()
+        self._first = next((number for number in self._numbers if number >= 0), 0)
+        self._next = self._first
+        self._tainted: set[int] = set()
+        self._damaged = False
+
+    def __iter__(self) -> Iterator[Decoded]:
+        for place, (track, packet) in enumerate(read_packets(self.run)):
+            yield from self.decode(track, packet, place)
+            if place == len(self._numbers) - 1:
+                yield from self.decode(track, None, place)
+
+    def decode(
+        self, track: VideoStream, packet: av.Packet[VideoStream] | None, place: int
+    ) -> Iterator[Decoded]:
+        """The frames that this packet releases; None drains the decoder."""
+        if packet is not None:
+            # The decoder hands the stamp on, which tells each frame's packet.
+            packet.pts, packet.dts = place, None
+        try:
+            frames = track.codec_context.decode(packet)
+        except av.FFmpegError:
+            if packet is not None and self._numbers[place] >= self._first:
+                self.failed.append(self._numbers[place])
+                self._damaged = True
+            return
+        for frame in frames:
+            origin = place if frame.pts is None else frame.pts
+            number = self._numbers[origin]
+            if self.run.counted and number >= 0:
+                closed = self.run.packets[origin, FLAGS] & int(Flag.CLOSED)
+                number = max(self._next, number if closed else 0)
+            if number < self._next:
+                continue
+            self._next = number + 1
+            healed = self._keys[origin] and number > max(self.failed[-16:], default=-1)
+            self._damaged = frame.is_corrupt or (self._damaged and not healed)
+            yield Decoded(number, frame, self._damaged, float(track.sample_aspect_ratio or 1))
+
+
+def first_picture_size(run: PacketRun) -> Size:
+    """The upright size of the first frame that decodes."""
+    for decoded in Decoder(run):
+        return decoded.square_size[::-1] if decoded.quarter_turns % 2 else decoded.square_size
+    with open_video(run.path) as (_, track):
+        if not track.width and av.logging.get_last_error():
+            raise too_large()
+    raise VideoError("None of its frames can be decoded. Export it from the recorder again.")

@@ -1,0 +1,172 @@
+"""The helper process in which a worker decodes, so that a crash or a hang costs one video.
+
+A job is a generator function named as "module:function". Whatever it yields is sent back, and
+counts as a sign of life. This module imports nothing heavy: a worker need not load PyAV.
+"""
+
+import atexit
+import contextlib
+import os
+import pickle
+import pkgutil
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO, Any
+
+from keyreel.errors import DecoderError, KeyreelError, PassingError, VideoError
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
+# Frames are allocated and freed all the time; returning them to the system costs page faults.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+_idle: "queue.SimpleQueue[_Helper]" = queue.SimpleQueue()
+_running: set["_Helper"] = set()
+
+
+class _Helper:
+    def __init__(self) -> None:
+        search_path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD | _KEEP_MEMORY | search_path,
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        self._timed_out = False
+        _running.add(self)
+
+    def send(self, job: bytes) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `receive` reports the death
+            pickle.dump(job, self.process.stdin)
+            self.process.stdin.flush()
+
+    def receive(self, timeout_s: float) -> tuple[str, Any]:
+        assert self.process.stdout
+        watchdog = threading.Timer(timeout_s, self._give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            message: tuple[str, Any] = pickle.load(self.process.stdout)
+            return message
+        except (EOFError, pickle.UnpicklingError, ValueError):
+            cause = (
+                f"made no progress for {timeout_s:g} s and was stopped"
+                if self._timed_out
+                else f"crashed (status {self.process.wait()})"
+            )
+            # Only the system kills without cause, as when memory runs out: that is worth a retry.
+            killed = not self._timed_out and self.process.returncode == -9
+            raise (PassingError if killed else DecoderError)(
+                f"The decoder {cause}. Check the disk, or export the video again."
+            ) from None
+        finally:
+            watchdog.cancel()
+
+    def _give_up(self) -> None:
+        self._timed_out = True
+        self.process.kill()
+
+    def close(self) -> None:
+        _running.discard(self)
+        self.process.kill()
+        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+
+
+def warm_up(count: int) -> None:
+    """Start helpers early, so that their imports overlap the caller's."""
+    for _ in range(count - len(_running)):
+        _idle.put(_Helper())
+
+
+def close_idle() -> None:
+    with contextlib.suppress(queue.Empty):
+        while True:
+            _idle.get_nowait().close()
+
+
+@atexit.register
+def close_all() -> None:
+    for helper in list(_running):
+        helper.close()
+
+
+def stream(job: str, *arguments: object, timeout_s: float) -> Iterator[Any]:
+    """Run a job in a helper, and yield all that it yields but None."""
+    import cloudpickle
+
+    helper = _take_helper()
+    kind, value = "item", None
+    try:
+        helper.send(cloudpickle.dumps((job, arguments)))
+        while kind == "item":
+            if value is not None:
+                yield value
+            kind, value = helper.receive(timeout_s)
+    finally:
+        if kind == "item":
+            helper.close()
+        else:
+            _idle.put(helper)
+    if kind == "error":
+        raise value
+
+
+def _take_helper() -> _Helper:
+    with contextlib.suppress(queue.Empty):
+        while (helper := _idle.get_nowait()).process.poll() is not None:
+            helper.close()
+        return helper
+    return _Helper()
+
+
+def _answers(job: bytes) -> Iterator[tuple[str, object]]:
+    try:
+        name, arguments = pickle.loads(job)
+        for item in pkgutil.resolve_name(name)(*arguments):
+            yield "item", item
+    except KeyreelError as error:
+        yield "error", error
+    except OSError as error:
+        yield "error", PassingError(f"Reading failed ({error.strerror or error}). Check its disk.")
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        yield "error", VideoError(f"Decoding failed ({cause}). Export the video again.")
+    else:
+        yield "done", None
+
+
+def _listen(requests: IO[bytes], jobs: "queue.SimpleQueue[bytes]") -> None:
+    """The pipe closes when the worker dies, however it dies, and then so does this process."""
+    try:
+        while True:
+            jobs.put(pickle.load(requests))
+    finally:
+        os._exit(0)
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library that prints must not write into the replies
+    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
+    pkgutil.resolve_name("keyreel.video.extract")
+    with contextlib.suppress(BrokenPipeError):
+        while True:
+            for answer in _answers(jobs.get()):
+                pickle.dump(answer, replies, protocol=5)
+                replies.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,105 @@
+"""A video's packets as a table, and the frame numbers and times that follow from it."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+
+from keyreel.columns import Array, Column
+
+FIELDS = NUMBER, MICROSECONDS, STAMP, POSITION, SIZE, FLAGS = range(6)
+MISSING = np.iinfo(np.int64).min
+PACKETS = Column(
+    "packets",
+    "int64",
+    "per packet in file order: frame number (-1 if not shown), presentation time in microseconds, "
+    "the container's time stamp, byte position, size, flags (1 key, 2 entry, 4 closed, 8 suspect)",
+    {"field": len(FIELDS)},
+)
+
+
+class Flag(IntFlag):
+    KEY = 1
+    ENTRY = 2
+    """Decoding can begin here."""
+    CLOSED = 4
+    SUSPECT = 8
+    """The container reported damage, or the packet's structure is broken."""
+
+
+@dataclass(frozen=True)
+class PacketRun:
+    """Consecutive rows of a video's packet table; `first` is the place of the first in the file."""
+
+    path: str
+    packets: Array
+    first: int
+    counted: bool
+
+    def times(self) -> dict[int, float]:
+        """Seconds by frame number."""
+        numbers, seconds = self.packets[:, NUMBER], self.packets[:, MICROSECONDS] / 1e6
+        return dict(zip(numbers.tolist(), seconds.tolist(), strict=True))
+
+
+def flagged(packets: Array, flag: Flag) -> Array:
+    return np.asarray(packets[:, FLAGS] & int(flag) != 0)
+
+
+def frame_times(packets: Array) -> Array:
+    """Seconds for each frame that these packets show, in presentation order."""
+    return np.sort(packets[packets[:, NUMBER] >= 0, MICROSECONDS]) / 1e6
+
+
+def typical_step(seconds: Array, fallback: float) -> float:
+    steps = np.diff(np.sort(seconds))
+    steps = steps[steps > 0]
+    return float(np.median(steps)) if len(steps) else fallback
+
+
+def fill_missing(seconds: Array, step: float) -> Array:
+    """Times for packets that carry none (NaN), at the nominal rate from the last that does."""
+    place = np.arange(len(seconds))
+    known = ~np.isnan(seconds)
+    if not known.any():
+        return place * step
+    anchor = np.maximum.accumulate(np.where(known, place, known.argmax()))
+    return np.asarray(seconds[anchor] + (place - anchor) * step)
+
+
+def one_clock(seconds: Array, keys: Array, step: float) -> Array:
+    """Packet times on one clock: strays are put back, and each restart follows what came before."""
+    tolerance = max(2.0, 32 * step)  # more than any codec reorders
+    jumps = np.diff(seconds)
+    for stray in np.flatnonzero((np.abs(jumps[:-1]) > tolerance) & (jumps[:-1] * jumps[1:] < 0)):
+        if abs(seconds[stray + 2] - seconds[stray]) < tolerance and not keys[stray + 1]:
+            seconds[stray + 1] = seconds[stray] + step / 2
+    jumps = np.diff(seconds)
+    restarts = np.flatnonzero((jumps < -tolerance) | (keys[1:] & (jumps < 0))) + 1
+    end = None
+    for run in np.split(seconds, restarts):
+        if end is not None:
+            run += end + step - run.min()
+        end = run.max()
+    return seconds
+
+
+class Entries:
+    """Finds the packets to decode for given frames."""
+
+    def __init__(self, packets: Array) -> None:
+        self.places = np.flatnonzero(flagged(packets, Flag.ENTRY))
+        # An entry cut off by an edit list is not shown, but the frames after it are.
+        shown = np.flatnonzero(packets[:, NUMBER] >= 0)
+        following = shown[np.searchsorted(shown, self.places).clip(max=len(shown) - 1)]
+        self.numbers = np.maximum.accumulate(packets[following, NUMBER])
+        self._count = len(packets)
+
+    def before(self, number: int) -> int:
+        """The last packet from which this frame can be decoded."""
+        return int(self.places[max(0, np.searchsorted(self.numbers, number, "right") - 1)])
+
+    def after(self, number: int) -> int:
+        """A place past every packet that this frame needs, even in an open group of pictures."""
+        later = int(np.searchsorted(self.numbers, number, "right")) + 1
+        return int(self.places[later]) if later < len(self.places) else self._count

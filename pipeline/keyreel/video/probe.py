@@ -1,0 +1,181 @@
+"""Reading a video's packets once, without decoding, to learn its frames, times and entries."""
+
+import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from keyreel.columns import Array
+from keyreel.errors import VideoError
+from keyreel.records import Footage, Interval
+from keyreel.video import bitstream, index
+from keyreel.video.container import open_video
+from keyreel.video.frames import first_picture_size
+from keyreel.video.index import PacketRun
+from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag
+
+
+@dataclass
+class _Scan:
+    packets: Array
+    end_s: float
+    """Where the last packet of any track ends, on the container's clock."""
+    cut_short: bool
+
+
+def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None]:
+    """Yield None as a sign of life, and last the footage with its packet table."""
+    with open_video(path) as (container, track):
+        for scan in _scan(container, track):  # noqa: B007
+            yield None
+        if scan is None or not (scan.packets[:, NUMBER] >= 0).any():
+            raise VideoError("Holds no frames. Export it from the recorder again, or remove it.")
+        packets = scan.packets
+        counted = _order_is_unknown(container, track, packets)
+        step = _set_times(packets, track, fps, counted)
+        times = index.frame_times(packets)
+        duration = float(times[-1] + step)
+        unread = _lost_stretches(packets, step)
+        missing = _missing_tail(container, track, scan, duration, step)
+        if missing:
+            unread.append((duration, duration + missing))
+        codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
+    width, height = first_picture_size(PacketRun(path, packets, 0, counted))
+    footage = Footage(
+        frames=len(times),
+        duration_s=duration + missing,
+        width=width,
+        height=height,
+        codec=codec,
+        created=created,
+        counted=counted,
+        unread=tuple(unread),
+    )
+    yield footage, packets
+
+
+def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | None]:
+    codec = track.codec_context.name
+    prefix = bitstream.length_prefix(codec, track.codec_context.extradata)
+    values, last_packets = array.array("q"), {}
+    parameters_changed = broke_off = False
+    # Demuxers step over damage silently, but for their log.
+    av.logging.set_level(av.logging.ERROR)
+    with av.logging.Capture() as log:
+        try:
+            for count, packet in enumerate(container.demux()):
+                if not packet.size:
+                    continue
+                last_packets[packet.stream_index] = packet
+                if count % 2048 == 0:
+                    yield None
+                if packet.stream_index != track.index:
+                    continue
+                data, flags, shown = memoryview(packet), 0, not packet.is_discard
+                if packet.is_keyframe and codec in bitstream.NAL_CODECS:
+                    key = bitstream.inspect_key(codec, data, prefix)
+                    stands_alone = key.intra and (key.has_parameters or not parameters_changed)
+                    flags = Flag.KEY | Flag.ENTRY * stands_alone | Flag.CLOSED * key.closed
+                    parameters_changed |= key.has_parameters and len(values) > 0
+                elif packet.is_keyframe:
+                    flags = Flag.KEY | Flag.ENTRY
+                elif codec in ("vp8", "vp9"):
+                    shown = not bitstream.is_hidden(codec, data)
+                if packet.is_corrupt or _demuxer_complained(log, container):
+                    flags |= Flag.SUSPECT
+                stamp = MISSING if packet.pts is None else packet.pts
+                position = -1 if packet.pos is None else packet.pos
+                values.extend((shown - 1, 0, stamp, position, packet.size, flags))
+        except (av.FFmpegError, IndexError):  # PyAV indexes past a track that appears mid-file
+            broke_off = True
+        broke_off |= _demuxer_complained(log, container)
+    av.logging.set_level(None)
+    ends = [
+        float(((packet.pts or 0) + (packet.duration or 0)) * (packet.time_base or 0))
+        for packet in last_packets.values()
+    ]
+    packets = np.array(values, np.int64).reshape(-1, len(index.FIELDS))
+    yield _Scan(packets, max(ends, default=0.0), broke_off)
+
+
+def _demuxer_complained(log: list[tuple[int, str, str]], container: InputContainer) -> bool:
+    if not log:
+        return False
+    names = {name for _, name, _ in log}
+    log.clear()
+    return container.format.name in names
+
+
+def _order_is_unknown(container: InputContainer, track: VideoStream, packets: Array) -> bool:
+    """Whether frames are reordered with no stamps to say how, so that they must be counted."""
+    stamps = packets[:, STAMP]
+    may_lack_stamps = (
+        track.codec_context.name in bitstream.NAL_CODECS or container.format.name in ("avi", "asf")
+    )
+    in_file_order = may_lack_stamps and bool((stamps[1:] >= stamps[:-1]).all())
+    return bool(track.codec_context.has_b_frames and (in_file_order or (stamps == MISSING).any()))
+
+
+def _set_times(packets: Array, track: VideoStream, fps: float | None, counted: bool) -> float:
+    """Fill in frame numbers, times and entries. Returns the length of a typical frame."""
+    stamps, keys = packets[:, STAMP], index.flagged(packets, Flag.KEY)
+    seconds = np.where(stamps == MISSING, np.nan, stamps * float(track.time_base or 0))
+    nominal = 1 / (fps or float(track.codec_context.framerate or track.guessed_rate or 25))
+    if len(np.unique(stamps[:100])) == 1:
+        seconds[:] = np.nan
+    step = nominal if np.isnan(seconds).any() else index.typical_step(seconds, nominal)
+    seconds = index.fill_missing(seconds, step)
+    seconds = index.one_clock(seconds, keys & ~counted, step)
+
+    # A recording cut in mid-stream opens with packets that no decoder can show.
+    first_key = int(keys.argmax())
+    if first_key and seconds[first_key] - seconds[0] <= 10:
+        packets[:first_key, NUMBER] = -1
+    else:
+        first_key = 0
+    if keys[first_key]:
+        packets[seconds < seconds[first_key], NUMBER] = -1
+    if counted:
+        packets[~index.flagged(packets, Flag.CLOSED), FLAGS] &= ~int(Flag.ENTRY)
+    packets[first_key, FLAGS] |= Flag.ENTRY
+
+    shown = np.flatnonzero(packets[:, NUMBER] >= 0)
+    if not len(shown):
+        raise VideoError("Holds no frame that can be shown. Export it from the recorder again.")
+    in_order = shown[np.argsort(seconds[shown], kind="stable")]
+    packets[in_order, NUMBER] = np.arange(len(shown))
+    packets[:, MICROSECONDS] = np.round((seconds - seconds[in_order[0]]) * 1e6)
+    return step
+
+
+def _lost_stretches(packets: Array, step: float) -> list[Interval]:
+    """Gaps in time beside a packet that the container doubts. Other gaps are a variable rate."""
+    times = index.frame_times(packets)
+    doubted = np.sort(packets[index.flagged(packets, Flag.SUSPECT), NUMBER])
+    gaps = np.flatnonzero(np.diff(times) > 2.5 * step)
+    near = np.searchsorted(doubted, gaps + 8) > np.searchsorted(doubted, gaps - 8)
+    return [(float(times[gap] + step), float(times[gap + 1])) for gap in gaps[near]]
+
+
+def _missing_tail(
+    container: InputContainer, track: VideoStream, scan: _Scan, duration: float, step: float
+) -> float:
+    """Seconds that the header promises and the file does not hold."""
+    kind = container.format.name.split(",")[0]
+    if kind == "mov":
+        promised = duration + step * (len(track.index_entries) - len(scan.packets))
+        slack = step / 2
+    elif kind == "avi":
+        promised, slack = track.frames * float(track.time_base or 0), max(0.5, 3 * step)
+    elif kind in ("matroska", "flv"):
+        promised = duration + (container.duration or 0) / av.time_base - scan.end_s
+        slack = max(1.0, 5 * step)
+    else:
+        promised, slack = duration, 0.0
+    if promised - duration > slack:
+        return promised - duration
+    return step if scan.cut_short else 0.0

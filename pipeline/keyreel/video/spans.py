@@ -1,0 +1,85 @@
+"""Cutting a video at its entries into spans that decode independently."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from keyreel.columns import Array
+from keyreel.features.picture import Descriptor
+from keyreel.records import Footage, Interval
+from keyreel.video import index
+
+_FULL_HD = 1920 * 1080
+_FRAME_OVERHEAD = 150_000  # pixels that take as long as handling a frame does
+_SHORTEST, _LONGEST = 150, 3000  # frames of full HD
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The frames that one descriptor sees in one span. It keeps `rows` of them, after `lead`."""
+
+    frames: Array
+    lead: int
+    rows: range
+
+
+@dataclass(frozen=True)
+class Span:
+    packets: range
+    frames: range
+    feeds: tuple[Feed, ...]
+
+
+def sample(times: Array, rate: float, window: Interval) -> Array:
+    """The first frame in each 1/rate of a second within the window; two at least, if it has two."""
+    inside = np.arange(*np.searchsorted(times, window))
+    ticks = np.floor(times[inside] * rate + 0.01)
+    chosen = inside[np.diff(ticks, prepend=-math.inf) > 0]
+    return np.union1d(chosen, inside[-1:]) if len(chosen) == 1 else chosen
+
+
+def plan(
+    packets: Array, footage: Footage, descriptors: Sequence[Descriptor], window: Interval
+) -> list[Span]:
+    """Spans that cover the window. They follow from the file and the settings alone."""
+    times, entries = index.frame_times(packets), index.Entries(packets)
+    samples = [sample(times, descriptor.rate, window) for descriptor in descriptors]
+    if not len(samples[0]):
+        return []
+    first, end = (int(bound) for bound in np.searchsorted(times, window))
+    # A cut lies just far enough past an entry for every descriptor to see its lead from there.
+    places = [
+        np.append(frames, end)[(np.searchsorted(frames, entries.numbers) + lead).clip(max=len(frames))]
+        for frames, (lead, _) in zip(samples, (each.context for each in descriptors), strict=True)
+    ]
+    overlap = max(sum(descriptor.context) for descriptor in descriptors)
+    cuts = _cuts(np.max(places, axis=0), first, end, footage, overlap)
+    return [_span(range(a, b), samples, descriptors, entries) for a, b in zip(cuts, cuts[1:], strict=False)]
+
+
+def _cuts(places: Array, first: int, end: int, footage: Footage, overlap: int) -> list[int]:
+    """Spans shorten towards the end, so that workers finish together."""
+    scale = _FULL_HD / (footage.width * footage.height + _FRAME_OVERHEAD)
+    shortest = max(_SHORTEST * scale, 12 * overlap)
+    cuts = [first]
+    while True:
+        length = min(max((end - cuts[-1]) / 12, shortest), _LONGEST * scale)
+        place = np.searchsorted(places, cuts[-1] + length)
+        if place == len(places) or places[place] > end - shortest / 2:
+            return [*cuts, end]
+        cuts.append(int(places[place]))
+
+
+def _span(
+    owned: range, samples: list[Array], descriptors: Sequence[Descriptor], entries: index.Entries
+) -> Span:
+    feeds = []
+    for frames, descriptor in zip(samples, descriptors, strict=True):
+        start, stop = (int(row) for row in np.searchsorted(frames, (owned.start, owned.stop)))
+        lead, lag = (min(descriptor.context[0], start), descriptor.context[1]) if stop > start else (0, 0)
+        feeds.append(Feed(frames[start - lead : stop + lag], lead, range(start, stop)))
+    needed = np.concatenate([[owned.start, owned.stop - 1], *(feed.frames for feed in feeds)])
+    packets = range(entries.before(needed.min()), entries.after(needed.max()))
+    return Span(packets, owned, tuple(feeds))
