@@ -7,7 +7,7 @@ from keyreel.errors import KeyreelError
 from keyreel.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from keyreel.api import actions
+    from keyreel import actions
     from keyreel.api.decompose import decompose
     from keyreel.api.demo import demo
     from keyreel.api.evaluate import evaluate

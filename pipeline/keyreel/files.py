@@ -65,6 +65,10 @@ def exists(path: str) -> bool:
     return bool(bucket_system().exists(path)) if is_remote(path) else os.path.exists(path)
 
 
+def same(first: str, second: str) -> bool:
+    return first == second or (os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second))
+
+
 @contextlib.contextmanager
 def replacing(path: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Write a file that readers see whole or not at all; a `durable` one outlasts a power cut."""

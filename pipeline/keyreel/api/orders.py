@@ -20,12 +20,22 @@ def model_file(path: files.PathLike) -> ModelFile:
 
     content = models.read(files.absolute(path))
     actions = models.parse(content, files.absolute(path)).actions
-    return ModelFile(content, files.digest(content), tuple(actions))
+    return ModelFile(files.digest(content), tuple(actions), files.absolute(path))
 
 
-def check_action(action: str, model: ModelFile) -> None:
-    if action not in model.actions:
-        raise KeyreelError(f"The model has an {unknown('action', action, model.actions)}".replace("has an unknown", "knows no"))
+def check_action(action: str, known: Sequence[str]) -> None:
+    if action not in known:
+        raise KeyreelError(f"For this model, {unknown('action', action, known)}")
+
+
+def share_models(jobs: Sequence[Job], out: str) -> None:
+    for order in {id(job.order): job.order for job in jobs}.values():
+        for model in filter(None, (*(order.models or ()), order.favoured)):
+            content = files.read(model.path) or b""
+            if files.digest(content) != model.digest:
+                raise KeyreelError(f"{model.path} changed while the run was starting. Run again.")
+            if files.read(model.copy_in(out)) != content:
+                files.write(model.copy_in(out), content)
 
 
 def with_summary(
@@ -40,7 +50,7 @@ def with_summary(
     favoured = None
     if settings.model is not None and settings.action is not None:
         favoured = model_file(settings.model)
-        check_action(settings.action, favoured)
+        check_action(settings.action, favoured.actions)
     order = replace(order, summary=settings, method=method, favoured=favoured)
     if features is None:
         return order

@@ -58,6 +58,7 @@ class Output:
         """Run the jobs. With none, no cluster is started and Dask is not even imported."""
         if not jobs:
             return
+        orders.share_models(jobs, self.out)
         heavy = any(job.order.summary and job.order.summary.features != "activity" for job in jobs)
         paths = [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
         asked = {job.source.name: job for job in jobs}

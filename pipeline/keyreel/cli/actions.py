@@ -1,3 +1,66 @@
+"""The `keyreel actions` commands."""
+
+from typing import Any
+
 import click
-@click.group()
-def actions() -> None: ...
+
+import keyreel
+from keyreel.cli import options, printing
+from keyreel.cli.options import example, settings_options
+from keyreel.settings import ActionSettings, CameraSettings, ClusterSettings
+
+_CLOCK = ("name_time", "timezone")
+_SPAN = ("start_s", "end_s")
+_labels = click.argument("labels", metavar="LABELS.csv")
+_model = click.argument("model", metavar="MODEL")
+
+
+@click.group(epilog=example("actions train labels.csv -o falls.model", "actions search falls.model footage/ -o review"))
+def actions() -> None:
+    """Teach Keyreel actions, and find them."""
+
+
+@actions.command(epilog=example("actions train labels.csv -o falls.model"))
+@_labels
+@click.option("-o", "--out", required=True, metavar="MODEL", help="File for the model.")
+@options.store("MODEL-store")
+@settings_options(ActionSettings, CameraSettings, ClusterSettings, without=(*_CLOCK, *_SPAN))
+def train(labels: str, out: str, **settings: Any) -> None:
+    """Learn the actions in a label file: video,start_s,end_s,label,group."""
+    printing.model_quality(keyreel.actions.train(labels, out, progress=True, **settings))
+
+
+@actions.command(epilog=example("actions search falls.model footage/ -o review"))
+@_model
+@options.inputs
+@options.out
+@options.store("OUT/store")
+@settings_options(CameraSettings, ClusterSettings)
+def search(model: str, inputs: tuple[str, ...], out: str, **settings: Any) -> None:
+    """Rank videos for each action, and say when it occurs."""
+    printing.finish(keyreel.actions.search(model, inputs, out, progress=True, **settings))
+
+
+@actions.command(epilog=example("actions explain falls.model hall.mp4 --action falling -o why.mp4"))
+@_model
+@click.argument("video", metavar="VIDEO")
+@click.option("--action", required=True, metavar="NAME", help="One of the model's actions.")
+@click.option("-o", "--out", required=True, metavar="FILE", help="A video (.mp4) or a still (.jpg, .png).")
+@options.store("MODEL-store")
+@settings_options(CameraSettings, ClusterSettings, without=_CLOCK)
+def explain(model: str, video: str, action: str, out: str, **settings: Any) -> None:
+    """Draw the evidence for and against an action."""
+    found = keyreel.actions.explain(model, video, action, out, progress=True, **settings)
+    spans = ", ".join(f"{hit.start_s:g}-{hit.end_s:g} s" for hit in found.hits)
+    printing.say(f"{action}: score {found.score:.2f}, {f'found at {spans}' if spans else 'not found'}.\nEvidence: {out}")
+
+
+@actions.command(epilog=example("actions evaluate labels.csv --json"))
+@_labels
+@options.as_json
+@options.store("./keyreel-store")
+@settings_options(ActionSettings, CameraSettings, ClusterSettings, without=("variant", *_CLOCK, *_SPAN))
+def evaluate(labels: str, as_json: bool, **settings: Any) -> None:
+    """Compare the paper's classifiers and ours on a label file."""
+    found = keyreel.actions.evaluate(labels, progress=not as_json, **settings)
+    (printing.document if as_json else printing.action_scores)(found)

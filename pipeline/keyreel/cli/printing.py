@@ -8,6 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from keyreel.api.results import Results
+    from keyreel.retrieval.model import Model
 
 _PROBLEMS_SHOWN = 20
 
@@ -77,3 +78,55 @@ def keyframe_scores(found: dict[str, Any]) -> None:
         for video, scores in each["videos"].items():
             if "refused" in scores:
                 say(f"{name}, {video}: {scores['refused']}", err=True)
+
+
+def model_quality(model: "Model") -> None:
+    def shown(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:.2f}"
+
+    rows = [
+        [action, each.positives, each.negatives, f"{each.window_s:g}", shown(each.mcc), shown(each.average_precision)]
+        for action, each in model.quality.items()
+    ]
+    table("Expected on new videos, by grouped cross-validation", ["action", "with", "without", "window s", "MCC", "AP"], rows)
+    for action, each in model.quality.items():
+        if each.advice:
+            say(f"{action}: {each.advice}")
+    say(f"Model: {model.path}")
+
+
+def action_scores(found: dict[str, Any]) -> None:
+    variants, actions = list(found["mean"]), found["actions"]
+    rows = [
+        [
+            action,
+            f"{row['prevalence']:.1%}",
+            f"{row['median_points']:.0f}",
+            *(f"{row[variant]['mcc']:.2f} ±{row[variant]['mcc_std']:.2f}" for variant in variants),
+            "{regime} {sigma_xy:g} {sigma_t:g} {C:g}".format(**row["saliency"]["chosen"]),
+            f"{row['gain']:+.2f}",
+        ]
+        for action, row in actions.items()
+    ]
+    rows.append(["mean", "", "", *(f"{found['mean'][variant]['mcc']:.2f}" for variant in variants), "", ""])
+    title = f"MCC over {found['splits']} grouped half splits of {found['examples']:,} examples; gain is saliency less plain"
+    table(title, ["action", "prevalence", "points", *variants, "bias σxy σt C", "gain"], rows)
+    precision = [[name, *(f"{row[variant]['average_precision']:.2f}" for variant in variants)] for name, row in (*actions.items(), ("mean", found["mean"]))]
+    table("Average precision", ["action", *variants], precision)
+
+
+def status(found: dict[str, Any]) -> None:
+    from keyreel.report import words
+    from keyreel.report.cards import Counts
+
+    last = found["last_run"]
+    say(f"Last run: {last['began'][:19].replace('T', ' ')} UTC, {words.length(last['seconds']['wall'])}: {words.tally(Counts(**last['processed']))}.")
+    if found["unfinished"]:
+        say(f"A later run is going on, or was stopped: see {found['unfinished']}")
+    say(f"On record: {words.tally(Counts(**found['on_record']))}.")
+    for notice in last["notices"]:
+        say(notice)
+    cameras(found["cameras"])
+    for problem in found["problems"]:
+        say(f"{problem['video']}: {problem['status']}: {problem['message']}")
+    say(f"Page: {found['page']}")

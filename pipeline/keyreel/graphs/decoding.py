@@ -14,7 +14,7 @@ from keyreel.features.picture import Descriptor
 from keyreel.graphs.job import Job
 from keyreel.graphs.plans import Plan, Task, fetch
 from keyreel.graphs.timing import timed
-from keyreel.records import Footage, SpanReport, merged
+from keyreel.records import Footage, Interval, SpanReport, merged
 from keyreel.store import table
 from keyreel.store.table import Checksums, Layout, Table
 from keyreel.video import helper, index, spans
@@ -35,6 +35,14 @@ class Video:
 
     def in_helper(self, job: str, *arguments: object) -> Iterator[Any]:
         return helper.stream(f"keyreel.video.{job}", *arguments, timeout_s=self.timeout_s)
+
+    def frames_in(self, span: Interval) -> tuple[index.PacketRun, range]:
+        """The frames in a span of time, one at least, and the packets that they need."""
+        packets = self.packets.read("packets")
+        times, entries = index.frame_times(packets), index.Entries(packets)
+        first, stop = np.searchsorted(times, span).tolist()
+        frames = range(min(first, len(times) - 1), min(len(times), max(stop, first + 1)))
+        return self.run(range(entries.before(frames[0]), entries.after(frames[-1]))), frames
 
     def frame_times(self) -> Array:
         return index.frame_times(self.packets.read("packets"))

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A checked model, as the bytes of its file, so that workers need not reach it."""
+    """A checked model. Workers read a copy under OUT, so they need not reach the original."""
 
-    content: bytes = field(repr=False)
     digest: str
     actions: tuple[str, ...]
+    path: str = field(repr=False)
+
+    def copy_in(self, out: str) -> str:
+        return f"{out}/ledger/models/{self.digest}.npz"
 
 
 @dataclass(frozen=True)

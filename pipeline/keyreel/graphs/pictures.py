@@ -4,7 +4,6 @@ import itertools
 import posixpath
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
 from keyreel import files
@@ -93,14 +92,11 @@ def _write_sheet(video: Video, summary: Summary, out: str, path: str) -> None:
 @timed("exports")
 def write_recap(clips: Sequence[tuple[Video, Sequence[float]]], path: str) -> None:
     """One short video of the seconds around these moments."""
-    pieces = []
-    for video, moments in clips:
-        packets = video.packets.read("packets")
-        times, entries = index.frame_times(packets), index.Entries(packets)
-        for window in merged((moment - _RECAP_HALF_S, moment + _RECAP_HALF_S) for moment in moments):
-            first, stop = np.searchsorted(times, window).tolist()
-            places = range(entries.before(first), entries.after(stop - 1))
-            pieces.append((video.run(places), range(first, stop)))
+    pieces = [
+        video.frames_in(window)
+        for video, moments in clips
+        for window in merged((moment - _RECAP_HALF_S, moment + _RECAP_HALF_S) for moment in moments)
+    ]
     first_video = clips[0][0]
     size = first_video.footage.width, first_video.footage.height
     with files.replacing(path) as file:

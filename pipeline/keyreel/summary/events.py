@@ -16,6 +16,7 @@ _TOO_SHORT_TO_BE_QUIET_S = 2.0
 _LONGEST_STAY_S = 300.0
 _TURNOVER_PER_FRAME = 4.5
 _CLEAR_CUT = 1.0
+_FAVOURED = 0.25  # of the best support, for an event to share in a fixed count
 
 
 def cap(duration_s: float, sensitivity: float) -> int:
@@ -39,6 +40,9 @@ def choose(
     else:
         events = _stays(bursts, signals, times) if len(bursts) else np.array([[0, len(times)]])
         wanted = None
+        if favour is not None and favour.any():
+            peaks = np.array([favour[a:b].max() for a, b in events])
+            events = events[peaks >= _FAVOURED * peaks.max()]
 
     parts = [_weighed(sliced(signals, slice(a, b)), None if favour is None else favour[a:b]) for a, b in events]
     claims = np.array([part["mass"].sum() for part in parts]) if wanted is None else wanted

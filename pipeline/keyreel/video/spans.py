@@ -33,9 +33,12 @@ class Span:
 
 
 def sample(times: Array, rate: float, window: Interval) -> Array:
-    """The first frame in each 1/rate of a second within the window; two at least, if it has two."""
+    """About `rate` frames a second within the window; two at least, if it has two."""
     inside = np.arange(*np.searchsorted(times, window))
-    ticks = np.floor(times[inside] * rate + 0.01)
+    # A whole number of frames to each tick keeps samples evenly spaced at any frame rate.
+    step = index.typical_step(times[:10_000], 1 / rate)
+    stride = max(1, math.ceil(1 / (rate * step) - 0.25))
+    ticks = np.floor((times[inside] + step / 2) / (stride * step) if stride > 1 else times[inside] * rate * 1.5)
     chosen = inside[np.diff(ticks, prepend=-math.inf) > 0]
     return np.union1d(chosen, inside[-1:]) if len(chosen) == 1 else chosen
 

@@ -1,0 +1,1 @@
+"""Learning actions from interest points, and finding them. Arrays in, arrays out."""
