@@ -24,6 +24,8 @@ def absolute(path: PathLike, base: str = "") -> str:
     """An S3 URL as it is, or a local path that means the same on every worker."""
     text = os.fspath(path)
     if is_remote(text):
+        if "@" in text.split("/")[2] or "Signature=" in text:
+            raise KeyreelError("An s3:// URL must hold no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
         return text.rstrip("/")
     if text.partition("://")[0].isalnum() and "://" in text:
         scheme = text.partition("://")[0]

@@ -118,7 +118,7 @@ def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Outpu
     """The locked output. However the run ends, what it finished is kept for the next."""
     folder = files.absolute(out)
     with session.plain_errors():
-        _refuse_foreign(folder)
+        refuse_foreign(folder)
         with locked(folder) as lock:
             output = Output(folder, files.absolute(store or f"{folder}/store"), lock)
             output.ledger.forget_trash(publish.published_serial(folder))
@@ -131,7 +131,7 @@ def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Outpu
                 raise
 
 
-def _refuse_foreign(folder: str) -> None:
+def refuse_foreign(folder: str) -> None:
     names = set(files.names_in(folder))
     clashes = sorted(names & {"index.html", "summary.json", "videos.csv", "keyframes.csv"})
     if clashes and not names & {FOLDER, LOCK_NAME}:

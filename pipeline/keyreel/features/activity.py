@@ -14,6 +14,7 @@ from keyreel.features.picture import Picture, Row, Size
 _LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
 _CHROMA_SIZE = (GRID[1] * 3, GRID[0] * 3)
 _LARGEST_GAIN = 1.4
+_SAME = 2.5  # grey levels
 
 
 @dataclass(frozen=True)
@@ -101,14 +102,26 @@ class Glance:
         return cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1)
 
 
+def _glance(picture: Picture) -> Glance:
+    if "glance" not in picture.derived:
+        picture.derived["glance"] = Glance(picture)
+    glance: Glance = picture.derived["glance"]
+    return glance
+
+
+def looks_the_same(first: Picture, second: Picture) -> bool:
+    """Whether two pictures differ by clearly less than any motion that counts."""
+    before, now = _glance(first), _glance(second)
+    return bool(now.motion(before).max() < _SAME and np.abs(now.luma.mean - before.luma.mean).max() < _SAME)
+
+
 class _ActivityDescriber:
     def __init__(self) -> None:
-        self._last: tuple[Picture, Glance] | None = None
+        self._last: Glance | None = None
 
     def push(self, picture: Picture) -> list[Row]:
-        before = self._last[1] if self._last else None
-        now = self._last[1] if self._last and self._last[0] is picture else Glance(picture)
-        self._last = picture, now
+        before, now = self._last, _glance(picture)
+        self._last = now
         features, relit = np.zeros((2, *GRID), np.uint8), False
         features[0] = now.luma.mean + 128.5
         if before is not None and before is not now:

@@ -1,7 +1,7 @@
 """A decoded frame as descriptors see it: upright, and scaled on demand."""
 
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
 
 import cv2
 import numpy as np
@@ -19,6 +19,8 @@ class Picture:
 
     planes: tuple[Array, Array, Array]
     quarter_turns: int = 0
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What has been worked out from it, for those who need the same."""
 
     def plane(self, index: int, size: Size) -> Array:
         stored_size = size[::-1] if self.quarter_turns % 2 else size

@@ -1,7 +1,8 @@
 """From a video to stored tables: probe it, decode its spans once, and write whole chunks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from keyreel.graphs.timing import timed
 from keyreel.records import Footage, Interval, SpanReport, merged
 from keyreel.store import table
 from keyreel.store.table import Checksums, Layout, Table
-from keyreel.video import helper, index, spans
+from keyreel.video import bitstream, helper, index, spans
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Video:
     footage: Footage
     packets: Table
     timeout_s: float
+
+    @property
+    def can_skip(self) -> bool:
+        return self.footage.codec in bitstream.NAL_CODECS and not self.footage.counted
 
     def run(self, places: range) -> index.PacketRun:
         rows = self.packets.read("packets", places.start, places.stop)
@@ -79,6 +84,7 @@ class _Written:
 def described(job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = False) -> Plan[Described]:
     """The video's table for each descriptor. Those not yet stored share one decode."""
     video, found, wanted, cut = yield from fetch(Task(_prepare, job, tuple(descriptors), skip_idle))
+    skip_idle = skip_idle and video.can_skip
     if not wanted:
         return Described(video, found)
     decodes = [Task(_decode_span, video, span, wanted, skip_idle) for span in cut]
@@ -117,6 +123,7 @@ def _prepare(
     job: Job, descriptors: Sequence[Descriptor], skip_idle: bool
 ) -> tuple[Video, dict[str, Table], tuple[_Wanted, ...], list[spans.Span]]:
     video, window = probed(job), job.order.camera.window
+    skip_idle = skip_idle and video.can_skip
     found, missing = {}, []
     for descriptor in descriptors:
         path = job.group if descriptor.name == "activity" else f"{job.group}/{descriptor.name}"
@@ -127,7 +134,10 @@ def _prepare(
             missing.append((descriptor, fingerprint, path))
     if not missing:
         return video, found, (), []
-    cut = spans.plan(video.packets.read("packets"), video.footage, [each[0] for each in missing], window)
+    # Cuts follow from all that was asked for, whatever happens to be stored already.
+    cut = spans.plan(video.packets.read("packets"), video.footage, descriptors, window, skip_idle)
+    needed = [descriptor.name not in found for descriptor in descriptors]
+    cut = [replace(span, feeds=tuple(compress(span.feeds, needed))) for span in cut]
     if not cut:
         raise outside_range(video.footage.duration_s)
     wanted = tuple(

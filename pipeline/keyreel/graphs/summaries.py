@@ -50,7 +50,9 @@ def summary_descriptors(order: Order) -> list[Descriptor]:
 def may_skip_idle(order: Order) -> bool:
     """The paper's methods and features, and a user's own, see every frame."""
     by_default = order.summary is None or (order.summary.method == "events" and not order.method and not order.descriptor)
-    return by_default and not order.camera.full_decode
+    # Packet sizes vouch only for what the default sensitivity notices.
+    sensitive = order.summary is not None and order.summary.sensitivity > 1
+    return by_default and not sensitive and not order.camera.full_decode
 
 
 def material_of(job: Job, more: tuple[Descriptor, ...] = ()) -> Plan[Material]:

@@ -3,14 +3,16 @@
 import cv2
 import numpy as np
 
-from keyreel.columns import Array, State
+from keyreel.columns import Array, State, runs
 from keyreel.features.grid import CELLS
 
-_FAINTEST = 3.5  # grey levels above twice the noise
+_FAINTEST = 4.0  # grey levels above twice the noise
 _LOUDEST_NOISE = 10.0
+_PULSE = 1.5
 _TICK_S = 1.25  # a clock changes at least once in this long
 _TEXT_ROWS, _TEXT_COLUMNS = 4, 14
 _SLOW_S = 2.0
+_SPECK_CELLS, _SPECK_MOTION, _SPECK_S = 4, 12.0, 2.2
 
 
 def moving_cells(motion: Array, relit: Array, sensitivity: float) -> Array:
@@ -19,7 +21,10 @@ def moving_cells(motion: Array, relit: Array, sensitivity: float) -> Array:
     usual = np.percentile(motion[:: max(1, len(motion) // 128)], 25, axis=0)
     # A cell that always moves much more than the rest holds a subject, not noise.
     usual = np.minimum(usual, 2 * np.percentile(usual, 75))
-    noise = np.maximum(flat[:, CELLS // 2, None, None], usual).clip(max=_LOUDEST_NOISE)
+    # An I-frame, and the frames that refine it, stir the sharpest edges and little else.
+    pulse = flat[:, CELLS * 49 // 50].clip(max=_PULSE)
+    pulse = np.maximum.reduce([np.pad(pulse, (late, 0))[: len(pulse)] for late in range(3)])
+    noise = np.maximum(np.maximum(flat[:, CELLS // 2], pulse)[:, None, None], usual).clip(max=_LOUDEST_NOISE)
     glare = np.where(relit, 3 * flat[:, CELLS * 9 // 10], 0)[:, None, None]
     return np.asarray(motion > np.maximum(_FAINTEST / sensitivity**0.5 + 2 * noise, glare))
 
@@ -64,13 +69,20 @@ def changed_cells(look: Array) -> Array:
     return np.asarray(np.abs(step - shift) > 10)
 
 
-def active_rows(moving: Array, changed: Array, relit: Array) -> Array:
+def active_rows(moving: Array, motion: Array, changed: Array, relit: Array, times: Array, sensitivity: float) -> Array:
     """Rows in which something happens.
 
     What moves shows in two rows running, as it comes and as it goes. A lone row is a compression
     pulse or a digit turning over, unless something taller than text appeared or vanished.
+    A faint speck that shows only briefly is an insect or a raindrop.
     """
     stirring = moving.any(axis=(1, 2))
     neighbour = np.r_[False, stirring[:-1]] | np.r_[stirring[1:], False]
     sudden = ((moving & changed).any(axis=2).sum(axis=1) > _TEXT_ROWS) & ~relit
-    return np.asarray(stirring & (neighbour | sudden))
+    active = np.asarray(stirring & (neighbour | sudden))
+    if sensitivity <= 1:
+        solid = (moving & (changed | (motion > _SPECK_MOTION))).any(axis=(1, 2)) | (moving.sum(axis=(1, 2)) >= _SPECK_CELLS)
+        for start, stop in runs(np.convolve(active, np.ones(3))[1:-1] > 0):
+            if times[stop - 1] - times[start] < _SPECK_S and not solid[start:stop].any():
+                active[start:stop] = False
+    return active

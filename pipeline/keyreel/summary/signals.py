@@ -32,7 +32,7 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     sweeping = (changed.mean(axis=(1, 2)) > 0.15) & ~relit
     moving[sweeping] |= changed[sweeping]
     moving |= movement.creeping_cells(look * watched, times, moving | joins[:, None, None])
-    active = movement.active_rows(moving, changed, relit)
+    active = movement.active_rows(moving, motion, changed, relit, times, sensitivity)
     moving &= active[:, None, None]
 
     foreground = _foreground(look, moving, changed)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 _START_CODE = re.compile(b"\x00\x00\x01")
+_ZEROS = re.compile(b"\x00\x00\x00")
 NAL_CODECS = ("h264", "hevc")
 
 
@@ -36,6 +37,13 @@ def unit_starts(data: memoryview, prefix: int) -> list[int]:
         starts.append(place + prefix)
         place += prefix + length
     return starts if place == len(data) else []
+
+
+def is_sound(data: memoryview, prefix: int) -> bool:
+    """Whether the packet is whole NAL units with none of the zeros that a lost sector leaves."""
+    starts = unit_starts(data, prefix)
+    ends = [*(start - (prefix or 4) for start in starts[1:]), len(data)]
+    return bool(starts) and not any(data[start] & 0x80 or _ZEROS.search(data, start, end) for start, end in zip(starts, ends, strict=True))
 
 
 def inspect_key(codec: str, data: memoryview, prefix: int) -> KeyPacket:

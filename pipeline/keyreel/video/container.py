@@ -18,7 +18,7 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,nut,ivf,dv,rm,wtv,dhav,ifv,hxvs,"
     "h264,hevc,vvc,av1,obu,m4v,mpegvideo,h263,mjpeg,mpjpeg,yuv4mpegpipe"
 )
-_LIMITS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
+LIMITS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
                     source,
                     mode="r",
                     container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
-                    options=_LIMITS,
+                    options=LIMITS,
                     metadata_errors="replace",
                 )
             )
@@ -63,7 +63,7 @@ def _main_track(container: InputContainer) -> VideoStream:
     if track.width * track.height > MAX_PIXELS:
         raise too_large()
     track.codec_context.thread_count = 1
-    track.codec_context.options = dict(_LIMITS)
+    track.codec_context.options = dict(LIMITS)
     return track
 
 

@@ -11,6 +11,7 @@ from keyreel.records import SpanReport
 from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun
 from keyreel.video.index import typical_step
+from keyreel.video.skipping import SkippingDecoder
 from keyreel.video.spans import Feed, Span
 
 _BATCH_ROWS = 256
@@ -74,16 +75,17 @@ def extract(
     feeders = [_Feeder(each, feed, size, times) for each, feed in zip(descriptors, span.feeds, strict=True)]
     last = max([span.frames[-1], *(int(feed.frames[-1]) for feed in span.feeds if len(feed.frames))])
     states = np.full(len(span.frames), State.UNREAD, np.uint8)
-    decoder, reported = Decoder(run), time.monotonic()
+    wanted = np.concatenate([[last], *(feed.frames for feed in span.feeds)])
+    decoder, reported = SkippingDecoder(run, wanted) if skip_idle else Decoder(run), time.monotonic()
     for decoded in decoder:
-        state = State.DAMAGED if decoded.damaged else State.READ
-        if decoded.number in span.frames:
-            states[decoded.number - span.frames.start] = state
-        if waiting := [feeder for feeder in feeders if feeder.wants(decoded.number)]:
-            picture = decoded.picture()
-            for feeder in waiting:
-                feeder.give(decoded.number, picture, state)
-        if decoded.number >= last:
+        numbers = range(decoded.number + 1, decoded.idle_until) if decoded.idle_until else [decoded.number]
+        state = State.SKIPPED if decoded.idle_until else State.DAMAGED if decoded.damaged else State.READ
+        states[max(0, numbers[0] - span.frames.start) : max(0, numbers[-1] + 1 - span.frames.start)] = state
+        for feeder in feeders:
+            for number in numbers:
+                if feeder.wants(number):
+                    feeder.give(number, decoded.picture, state)
+        if numbers[-1] >= last:
             break
         if time.monotonic() - reported > _HEARTBEAT_S or any(len(f.ready) >= _BATCH_ROWS for f in feeders):
             yield [feeder.take() for feeder in feeders]
@@ -91,6 +93,10 @@ def extract(
     for feeder in feeders:
         feeder.finish()
     yield [feeder.take() for feeder in feeders]
+    # A frame that was left out is as sound as the one before it.
+    for place in sorted(number - span.frames.start for number in decoder.unneeded if number in span.frames):
+        if states[place] == State.UNREAD:
+            states[place] = states[place - 1] if place else State.READ
     states[[number - span.frames.start for number in decoder.failed if number in span.frames]] = State.DAMAGED
     yield _report(states, np.array([times[number] for number in span.frames]))
 

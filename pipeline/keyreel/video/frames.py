@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import av
 import numpy as np
@@ -29,10 +30,14 @@ class Decoded:
     frame: av.VideoFrame
     damaged: bool
     pixel_aspect: float
+    quarter_turns: int
+    idle_until: int = 0
+    """If set, this stands for the frames after its own and before that number."""
 
-    @property
-    def quarter_turns(self) -> int:
-        return round(self.frame.rotation / 90) % 4
+    def repeated_until(self, number: int) -> Decoded:
+        repeat = replace(self, idle_until=number)
+        vars(repeat)["picture"] = self.picture  # descriptors know a repeat by its very picture
+        return repeat
 
     @property
     def square_size(self) -> Size:
@@ -41,6 +46,7 @@ class Decoded:
         width, height = self.frame.width, self.frame.height
         return (round(width * stretch), height) if stretch >= 1 else (width, round(height / stretch))
 
+    @cached_property
     def picture(self) -> Picture:
         frame = self.frame
         if frame.format.name not in _PLANAR:
@@ -54,7 +60,7 @@ class Decoded:
         return Picture((luma, blue, red), self.quarter_turns)
 
 
-def read_packets(run: PacketRun) -> Iterator[tuple[VideoStream, av.Packet[VideoStream]]]:
+def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[VideoStream]]]:
     """The run's packets. A seek is trusted only if it leads to the very packet in the table."""
     for seek in (True, False) if run.first else (False,):
         with open_video(run.path) as (container, track):
@@ -103,11 +109,11 @@ class Decoder:
     def __init__(self, run: PacketRun) -> None:
         self.run = run
         self.failed: list[int] = []
+        self.unneeded: list[int] = []
         self._numbers = run.packets[:, NUMBER].tolist()
         self._keys = flagged(run.packets, Flag.KEY).tolist()
         self._first = next((number for number in self._numbers if number >= 0), 0)
         self._next = self._first
-        self._tainted: set[int] = set()
         self._damaged = False
 
     def __iter__(self) -> Iterator[Decoded]:
@@ -115,6 +121,10 @@ class Decoder:
             yield from self.decode(track, packet, place)
             if place == len(self._numbers) - 1:
                 yield from self.decode(track, None, place)
+
+    def resume_after(self, number: int) -> None:
+        """Frames up to this one are no longer expected."""
+        self._first, self._next = number, number + 1
 
     def decode(
         self, track: VideoStream, packet: av.Packet[VideoStream] | None, place: int
@@ -141,7 +151,7 @@ class Decoder:
             self._next = number + 1
             healed = self._keys[origin] and number > max(self.failed[-16:], default=-1)
             self._damaged = frame.is_corrupt or (self._damaged and not healed)
-            yield Decoded(number, frame, self._damaged, float(track.sample_aspect_ratio or 1))
+            yield Decoded(number, frame, self._damaged, float(track.sample_aspect_ratio or 1), round(frame.rotation / 90) % 4)
 
 
 def first_picture_size(run: PacketRun) -> Size:

@@ -13,7 +13,7 @@ PACKETS = Column(
     "packets",
     "int64",
     "per packet in file order: frame number (-1 if not shown), presentation time in microseconds, "
-    "the container's time stamp, byte position, size, flags (1 key, 2 entry, 4 closed, 8 suspect)",
+    "the container's time stamp, byte position, size, flags (1 key, 2 entry, 4 closed, 8 suspect, 16 quiet)",
     {"field": len(FIELDS)},
 )
 
@@ -24,7 +24,9 @@ class Flag(IntFlag):
     """Decoding can begin here."""
     CLOSED = 4
     SUSPECT = 8
-    """The container reported damage, or the packet's structure is broken."""
+    """The container reported damage here."""
+    QUIET = 16
+    """By the sizes of the packets, nothing happens from this frame to the next entry."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from av.video.stream import VideoStream
 from keyreel.columns import Array
 from keyreel.errors import VideoError
 from keyreel.records import Footage, Interval
-from keyreel.video import bitstream, index
+from keyreel.video import bitstream, idle, index
 from keyreel.video.container import open_video
 from keyreel.video.frames import first_picture_size
 from keyreel.video.index import PacketRun
@@ -45,6 +45,8 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
             unread.append((duration, duration + missing))
         codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
     width, height = first_picture_size(PacketRun(path, packets, 0, counted))
+    if codec in bitstream.NAL_CODECS and not counted:
+        packets[idle.quiet_packets(packets, width * height), FLAGS] |= Flag.QUIET
     footage = Footage(
         frames=len(times),
         duration_s=duration + missing,

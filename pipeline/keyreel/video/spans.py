@@ -13,7 +13,8 @@ from keyreel.video import index
 
 _FULL_HD = 1920 * 1080
 _FRAME_OVERHEAD = 150_000  # pixels that take as long as handling a frame does
-_SHORTEST, _LONGEST = 150, 3000  # frames of full HD
+_SHORTEST, _LONGEST = 200, 3000  # frames of full HD
+_IDLE_EFFORT = 0.15
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def sample(times: Array, rate: float, window: Interval) -> Array:
 
 
 def plan(
-    packets: Array, footage: Footage, descriptors: Sequence[Descriptor], window: Interval
+    packets: Array, footage: Footage, descriptors: Sequence[Descriptor], window: Interval, skip_idle: bool
 ) -> list[Span]:
     """Spans that cover the window. They follow from the file and the settings alone."""
     times, entries = index.frame_times(packets), index.Entries(packets)
@@ -58,19 +59,22 @@ def plan(
         for frames, (lead, _) in zip(samples, (each.context for each in descriptors), strict=True)
     ]
     overlap = max(sum(descriptor.context) for descriptor in descriptors)
-    cuts = _cuts(np.max(places, axis=0), first, end, footage, overlap)
+    effort = np.ones(len(times))
+    if skip_idle:
+        effort[packets[index.flagged(packets, index.Flag.QUIET), index.NUMBER]] = _IDLE_EFFORT
+    cuts = _cuts(np.max(places, axis=0), first, end, np.r_[0, np.cumsum(effort)], footage, overlap)
     return [_span(range(a, b), samples, descriptors, entries) for a, b in zip(cuts, cuts[1:], strict=False)]
 
 
-def _cuts(places: Array, first: int, end: int, footage: Footage, overlap: int) -> list[int]:
-    """Spans shorten towards the end, so that workers finish together."""
+def _cuts(places: Array, first: int, end: int, effort: Array, footage: Footage, overlap: int) -> list[int]:
+    """Spans shorten towards the end, so that workers finish together. `effort` is cumulative, by frame."""
     scale = _FULL_HD / (footage.width * footage.height + _FRAME_OVERHEAD)
     shortest = max(_SHORTEST * scale, 12 * overlap)
-    cuts = [first]
+    cuts, reached = [first], effort[places]
     while True:
-        length = min(max((end - cuts[-1]) / 12, shortest), _LONGEST * scale)
-        place = np.searchsorted(places, cuts[-1] + length)
-        if place == len(places) or places[place] > end - shortest / 2:
+        length = min(max((effort[end] - effort[cuts[-1]]) / 10, shortest), _LONGEST * scale)
+        place = np.searchsorted(reached, effort[cuts[-1]] + length)
+        if place == len(places) or reached[place] > effort[end] - shortest / 2:
             return [*cuts, end]
         cuts.append(int(places[place]))
 
