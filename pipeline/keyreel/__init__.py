@@ -15,7 +15,18 @@ if TYPE_CHECKING:
     from keyreel.api.results import Results, open
     from keyreel.api.summarize import summarize
 
-__all__ = ["KeyreelError", "Results", "__version__", "actions", "decompose", "demo", "evaluate", "open", "run", "summarize"]
+__all__ = [
+    "KeyreelError",
+    "Results",
+    "__version__",
+    "actions",
+    "decompose",
+    "demo",
+    "evaluate",
+    "open",
+    "run",
+    "summarize",
+]
 _HOMES = {"run": "nightly", "open": "results", "Results": "results"}
 
 

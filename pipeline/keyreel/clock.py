@@ -4,9 +4,12 @@ import re
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-_DIRECTIVES = {"Y": r"\d{4}", "f": r"\d{1,6}", "s": r"\d{10}", "z": r"Z|[+-]\d\d:?\d\d"} | dict.fromkeys(
-    "ymdHMS", r"\d\d"
-)
+_DIRECTIVES = {
+    "Y": r"\d{4}",
+    "f": r"\d{1,6}",
+    "s": r"\d{10}",
+    "z": r"Z|[+-]\d\d:?\d\d",
+} | dict.fromkeys("ymdHMS", r"\d\d")
 
 
 def check(pattern: str | None, timezone: str | None) -> None:
@@ -15,7 +18,9 @@ def check(pattern: str | None, timezone: str | None) -> None:
         try:
             ZoneInfo(timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"unknown timezone '{timezone}': use a name such as Europe/Oslo") from None
+            raise ValueError(
+                f"unknown timezone '{timezone}': use a name such as Europe/Oslo"
+            ) from None
     if pattern is not None:
         used = re.findall("%(.?)", pattern)
         complete = used == ["s"] or set("ymdh") <= set("".join(used).replace("M", "").lower())
@@ -58,11 +63,17 @@ def _from_name(name: str, pattern: str, timezone: str | None) -> datetime | None
         return None
     if timezone is None:
         return moment
-    return moment.astimezone(zone(timezone)) if moment.tzinfo else moment.replace(tzinfo=zone(timezone))
+    return (
+        moment.astimezone(zone(timezone))
+        if moment.tzinfo
+        else moment.replace(tzinfo=zone(timezone))
+    )
 
 
 def offset_text(seconds: float) -> str:
     """A time within a video, as 1:02.5 or 1:01:02.5."""
     minutes, tenths = divmod(round(seconds * 10), 600)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02d}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"
+    return (
+        f"{hours}:{minutes:02d}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"
+    )

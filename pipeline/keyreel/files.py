@@ -25,7 +25,9 @@ def absolute(path: PathLike, base: str = "") -> str:
     text = os.fspath(path)
     if is_remote(text):
         if "@" in text.split("/")[2] or "Signature=" in text:
-            raise KeyreelError("An s3:// URL must hold no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
+            raise KeyreelError(
+                "An s3:// URL must hold no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+            )
         return text.rstrip("/")
     if text.partition("://")[0].isalnum() and "://" in text:
         scheme = text.partition("://")[0]
@@ -47,7 +49,9 @@ def bucket_system() -> Any:
 
 def open_binary(path: str) -> IO[bytes]:
     opened: IO[bytes] = (
-        bucket_system().open(path, "rb", block_size=1 << 20) if is_remote(path) else open(path, "rb")  # noqa: SIM115
+        bucket_system().open(path, "rb", block_size=1 << 20)
+        if is_remote(path)
+        else open(path, "rb")  # noqa: SIM115
     )
     return opened
 
@@ -68,7 +72,9 @@ def exists(path: str) -> bool:
 
 
 def same(first: str, second: str) -> bool:
-    return first == second or (os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second))
+    return first == second or (
+        os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+    )
 
 
 @contextlib.contextmanager

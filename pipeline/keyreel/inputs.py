@@ -1,6 +1,7 @@
 """Turning what users name (files, folders, globs, S3 URLs) into sources with unique names."""
 
 import glob
+import itertools
 import os
 import re
 import stat
@@ -17,12 +18,65 @@ from keyreel.store import root
 from keyreel.store.lock import LOCK_NAME
 
 VIDEO_SUFFIXES = frozenset(
-    "264 265 3g2 3gp asf avc avi dav divx dv f4v flv h263 h264 h265 hevc ifv ivf m1v m2t m2ts m2v "
-    "m4v mjpeg mjpg mkv mod mov mp4 mpeg mpg mts mxf nut obu ogv ps qt rm rmvb tod ts vob webm wmv "
-    "wtv y4m".split()
+    [
+        "264",
+        "265",
+        "3g2",
+        "3gp",
+        "asf",
+        "avc",
+        "avi",
+        "dav",
+        "divx",
+        "dv",
+        "f4v",
+        "flv",
+        "h263",
+        "h264",
+        "h265",
+        "hevc",
+        "ifv",
+        "ivf",
+        "m1v",
+        "m2t",
+        "m2ts",
+        "m2v",
+        "m4v",
+        "mjpeg",
+        "mjpg",
+        "mkv",
+        "mod",
+        "mov",
+        "mp4",
+        "mpeg",
+        "mpg",
+        "mts",
+        "mxf",
+        "nut",
+        "obu",
+        "ogv",
+        "ps",
+        "qt",
+        "rm",
+        "rmvb",
+        "tod",
+        "ts",
+        "vob",
+        "webm",
+        "wmv",
+        "wtv",
+        "y4m",
+    ]
 )
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_SYSTEM_FOLDERS = ("lost+found", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "__MACOSX")
+_SYSTEM_FOLDERS = (
+    "lost+found",
+    "@eaDir",
+    "#recycle",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "__MACOSX",
+)
 MATRIX_FOLDER = "/"
 """Ends the path of a Zarr matrix, whatever it is called."""
 
@@ -69,11 +123,15 @@ def _part_names(listings: list[Listing]) -> None:
     """Put parent folders in front of an input's names until they collide with no other's."""
     while True:
         counts = Counter(source.name for listing in listings for source in listing.sources)
-        colliding = [each for each in listings if any(counts[source.name] > 1 for source in each.sources)]
+        colliding = [
+            each for each in listings if any(counts[source.name] > 1 for source in each.sources)
+        ]
         if not colliding:
             return
         for listing in colliding:
-            listing.sources = [replace(source, name=_with_parent(source)) for source in listing.sources]
+            listing.sources = [
+                replace(source, name=_with_parent(source)) for source in listing.sources
+            ]
 
 
 def _with_parent(source: Source) -> str:
@@ -100,7 +158,9 @@ def _unreadable(error: OSError) -> str:
 
 def _is_wanted(name: str) -> bool:
     suffix = name.rpartition(".")[2].lower()
-    return "." in name and not name.startswith(".") and (suffix in VIDEO_SUFFIXES or suffix == "npy")
+    return (
+        "." in name and not name.startswith(".") and (suffix in VIDEO_SUFFIXES or suffix == "npy")
+    )
 
 
 def _fixed_part(pattern: str) -> str:
@@ -156,8 +216,13 @@ def _walk(folder: str, prefix: str, listing: Listing, seen: set[tuple[int, int]]
     names = {name for name, _ in entries}
     if not names.isdisjoint(_ZARR_MARKS):
         if not prefix or root.format_of(folder) is None:  # a Keyreel store is no input unless named
-            parts = [os.stat(f"{top}/{name}") for top, _, inner in os.walk(folder) for name in inner]
-            size, modified = sum(part.st_size for part in parts), max(part.st_mtime for part in parts)
+            parts = [
+                os.stat(f"{top}/{name}") for top, _, inner in os.walk(folder) for name in inner
+            ]
+            size, modified = (
+                sum(part.st_size for part in parts),
+                max(part.st_mtime for part in parts),
+            )
             name = files.printable(prefix.rstrip("/") or os.path.basename(folder))
             listing.sources.append(Source(name, folder + MATRIX_FOLDER, size, modified))
         return
@@ -195,9 +260,14 @@ def _list_bucket(url: str, listing: Listing) -> None:
     matrices: dict[str, list[tuple[int, float]]] = {}
     for name, details in objects.items():
         folders = list(_folders_between(top, name))
-        if any(_is_left_out(os.path.basename(b), f"{a}/{LOCK_NAME}" in objects) for a, b in zip(folders, folders[1:], strict=False)):
+        if any(
+            _is_left_out(os.path.basename(b), f"{a}/{LOCK_NAME}" in objects)
+            for a, b in itertools.pairwise(folders)
+        ):
             continue
-        matrix = next((f for f in folders if any(f"{f}/{mark}" in objects for mark in _ZARR_MARKS)), None)
+        matrix = next(
+            (f for f in folders if any(f"{f}/{mark}" in objects for mark in _ZARR_MARKS)), None
+        )
         if matrix is not None:
             matrices.setdefault(matrix, []).append(details)
         elif _is_wanted(os.path.basename(name)):
@@ -208,7 +278,9 @@ def _list_bucket(url: str, listing: Listing) -> None:
         if folder == top or root.format_of(f"s3://{folder}") is None:
             sizes, times = zip(*parts, strict=True)
             name = folder[len(top) + 1 :] or os.path.basename(folder)
-            listing.sources.append(Source(name, f"s3://{folder}{MATRIX_FOLDER}", sum(sizes), max(times)))
+            listing.sources.append(
+                Source(name, f"s3://{folder}{MATRIX_FOLDER}", sum(sizes), max(times))
+            )
 
 
 def _folders_between(top: str, key: str) -> Iterator[str]:

@@ -45,11 +45,19 @@ def read(path: files.PathLike) -> list[Example]:
             labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
             if (earlier := examples.get((source.path, span))) is not None:
                 if row["group"] and earlier.group not in (group, source.name):
-                    raise KeyreelError(f"{place}: this span is in group '{earlier.group}' above. Give it one group.")
-                labels, group, place = labels | earlier.labels, row["group"] or earlier.group, earlier.place
+                    raise KeyreelError(
+                        f"{place}: this span is in group '{earlier.group}' above. Give it one group."
+                    )
+                labels, group, place = (
+                    labels | earlier.labels,
+                    row["group"] or earlier.group,
+                    earlier.place,
+                )
             examples[source.path, span] = Example(source, span, labels, group, place)
     except csv.Error as error:
-        raise KeyreelError(f"{location}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+        raise KeyreelError(
+            f"{location}, line {reader.line_num}: {error}. Check its quotation marks."
+        ) from None
     if not examples:
         raise KeyreelError(f"{location} has no rows below its header. Add one per labelled span.")
     _refuse_near_twins(list(examples.values()))
@@ -62,17 +70,26 @@ def _table(path: str) -> tuple["csv._reader", list[str]]:  # type: ignore[name-d
         with files.open_binary(path) as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise KeyreelError(f"{path} is larger than the limit of 64 MB for a label file. Split it.")
+            raise KeyreelError(
+                f"{path} is larger than the limit of 64 MB for a label file. Split it."
+            )
         text = content.decode("utf-8-sig")
     except OSError as error:
-        raise KeyreelError(f"Cannot read {path} ({error.strerror or error}). Check the path.") from None
+        raise KeyreelError(
+            f"Cannot read {path} ({error.strerror or error}). Check the path."
+        ) from None
     except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise KeyreelError(f"{path}, line {line}: not UTF-8 text. Save it as CSV UTF-8.") from None
+        number = content[: error.start].count(b"\n") + 1
+        raise KeyreelError(
+            f"{path}, line {number}: not UTF-8 text. Save it as CSV UTF-8."
+        ) from None
     lines = io.StringIO(text, newline="").readlines()
     for number, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in ",;\t":
-            names = [re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower()) for cell in line.split(delimiter)]
+            names = [
+                re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
+                for cell in line.split(delimiter)
+            ]
             if "video" in names and len(set(names) & {*_COLUMNS, "action"}) > 1:
                 body = ["\n"] * (number + 1) + lines[number + 1 :]  # keeps line numbers true
                 reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -85,7 +102,9 @@ def _checked_header(names: list[str], place: str) -> list[str]:
         names = ["label" if name == "action" else name for name in names]
     for name in _COLUMNS:
         if names.count(name) > 1 or (name not in names and name != "group"):
-            raise KeyreelError(f"{place}: the header needs exactly one '{name}' column, as in {','.join(_COLUMNS)}")
+            raise KeyreelError(
+                f"{place}: the header needs exactly one '{name}' column, as in {','.join(_COLUMNS)}"
+            )
     return names
 
 
@@ -99,7 +118,9 @@ def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | N
             "Quote any value that holds a comma, or use decimal points."
         )
     if len(cells) <= columns.index("end_s"):
-        raise KeyreelError(f"{place}: '{cells[0]}' has too few cells. Complete the row, or remove it.")
+        raise KeyreelError(
+            f"{place}: '{cells[0]}' has too few cells. Complete the row, or remove it."
+        )
     row = dict.fromkeys(_COLUMNS, "") | dict(zip(columns, cells, strict=False))
     # Our own tables guard such cells against spreadsheets with an apostrophe.
     row = {name: re.sub(r"^'(?=[=+\-@])", "", cell) for name, cell in row.items()}
@@ -107,19 +128,32 @@ def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | N
 
 
 def _span(start: str, end: str, delimiter: str, place: str) -> Interval:
-    span = (_seconds(start, delimiter, place) if start else 0.0, _seconds(end, delimiter, place) if end else math.inf)
+    span = (
+        _seconds(start, delimiter, place) if start else 0.0,
+        _seconds(end, delimiter, place) if end else math.inf,
+    )
     if span[1] <= span[0]:
-        raise KeyreelError(f"{place}: end_s ({end}) is not after start_s ({start or 0}). Correct the times.")
+        raise KeyreelError(
+            f"{place}: end_s ({end}) is not after start_s ({start or 0}). Correct the times."
+        )
     return span
 
 
 def _seconds(text: str, delimiter: str, place: str) -> float:
     if delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise KeyreelError(f"{place}: in '{text}' the comma may mark decimals or thousands. Write it with a point.")
+        raise KeyreelError(
+            f"{place}: in '{text}' the comma may mark decimals or thousands. Write it with a point."
+        )
     plain = text.replace(",", ".")
-    if not re.fullmatch(r"\+?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d*)?", plain):
-        raise KeyreelError(f"{place}: '{text}' is not a time. Write seconds (62.5) or minutes and seconds (1:02.5).")
-    return round(sum(float(part) * 60**power for power, part in enumerate(plain.split(":")[::-1])), 9)
+    if not re.fullmatch(
+        r"\+?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d*)?", plain
+    ):
+        raise KeyreelError(
+            f"{place}: '{text}' is not a time. Write seconds (62.5) or minutes and seconds (1:02.5)."
+        )
+    return round(
+        sum(float(part) * 60**power for power, part in enumerate(plain.split(":")[::-1])), 9
+    )
 
 
 def _refuse_near_twins(examples: list[Example]) -> None:
@@ -127,7 +161,9 @@ def _refuse_near_twins(examples: list[Example]) -> None:
     for example in examples:
         for label in sorted(example.labels):
             if (first := spellings.setdefault(label.casefold(), label)) != label:
-                raise KeyreelError(f"{example.place}: '{label}' is spelled '{first}' elsewhere. Use one spelling.")
+                raise KeyreelError(
+                    f"{example.place}: '{label}' is spelled '{first}' elsewhere. Use one spelling."
+                )
 
 
 class _Videos:
@@ -149,7 +185,11 @@ class _Videos:
         if not name or "\0" in name:
             raise KeyreelError(f"{place}: the row names no video. Fill in the video in every row.")
         slashed = name.replace("\\", "/")
-        spellings = (name, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+        spellings = (
+            name,
+            slashed,
+            *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")),
+        )
         for spelling in dict.fromkeys(spellings):
             if files.exists(path := self._resolve(spelling)):
                 return self._source(os.path.normpath(spelling), path, place)
@@ -169,12 +209,16 @@ class _Videos:
         from keyreel.store.ledger import Ledger
 
         if self._recorded is None:
-            self._recorded = {result.video: result.path for result in Ledger(self._folder).results()}
+            self._recorded = {
+                result.video: result.path for result in Ledger(self._folder).results()
+            }
         return self._recorded.get(name, "")
 
     def _source(self, name: str, path: str, place: str) -> Source:
         listing = inputs.list_input(path.rstrip("/"))
-        if [source.path.rstrip("/") for source in listing.sources] != [path.rstrip("/")] or listing.problems:
+        if [source.path.rstrip("/") for source in listing.sources] != [
+            path.rstrip("/")
+        ] or listing.problems:
             cause = listing.problems.get(path, "It is a folder. Name one video in each row.")
             raise KeyreelError(f"{place}: {name}: {cause}")
         source = listing.sources[0]

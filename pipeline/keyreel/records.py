@@ -33,6 +33,12 @@ class Footage(Struct, frozen=True, kw_only=True):
     counted: bool
     """Its stamps do not give the presentation order, so frames are counted as they come."""
     unread: tuple[Interval, ...]
+    quiet_share: float
+    """Of its frames, those that packet sizes vouch for as idle."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 class SpanReport(Struct, frozen=True):
@@ -133,13 +139,21 @@ class VideoResult(Struct, frozen=True, kw_only=True):
     def day(self) -> str:
         """The day on which it began or, with no clock, on which its file was last written."""
         saved = min(max(self.modified, 0), 2**33)
-        return (self.started or datetime.fromtimestamp(saved, clock.zone(self.timezone))).date().isoformat()
+        return (
+            (self.started or datetime.fromtimestamp(saved, clock.zone(self.timezone)))
+            .date()
+            .isoformat()
+        )
 
     def files(self) -> set[str]:
         """What was written under OUT for this video, relative to OUT."""
         images = {frame.image for frame in self.keyframes} | {hit.image for _, hit in self.hits}
         images -= {""}
-        return images | set(map(thumbnail_of, images)) | set(self.summary.exports if self.summary else ())
+        return (
+            images
+            | set(map(thumbnail_of, images))
+            | set(self.summary.exports if self.summary else ())
+        )
 
 
 def thumbnail_of(image: str) -> str:

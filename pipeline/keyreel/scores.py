@@ -29,4 +29,6 @@ def average_precision(truth: Array, scores: Array) -> float:
     order = np.argsort(-scores, kind="stable")
     last_of_ties = np.flatnonzero(np.diff(scores[order], append=-np.inf))
     found = np.cumsum(truth[order])[last_of_ties]
-    return float((np.diff(found, prepend=0) * found / (last_of_ties + 1)).sum() / max(1, truth.sum()))
+    return float(
+        (np.diff(found, prepend=0) * found / (last_of_ties + 1)).sum() / max(1, truth.sum())
+    )

@@ -44,7 +44,9 @@ class SummarySettings(Settings, frozen=True, kw_only=True):
         _about("Exactly this many key-frames per video. Without it the count follows the content."),
     ] = None
     method: Annotated[str, _about(f"How frames are chosen: {', '.join(METHODS)}.")] = "events"
-    features: Annotated[str, _about(f"How frames are described: {', '.join(FEATURES)}.")] = "activity"
+    features: Annotated[str, _about(f"How frames are described: {', '.join(FEATURES)}.")] = (
+        "activity"
+    )
     sensitivity: Annotated[
         float, Meta(ge=0.1, le=10), _about("Higher notices fainter motion and gives more frames.")
     ] = 1.0
@@ -63,7 +65,10 @@ class SummarySettings(Settings, frozen=True, kw_only=True):
     seed: Seed = 0
 
     def __post_init__(self) -> None:
-        for kind, value, known in (("method", self.method, METHODS), ("features", self.features, FEATURES)):
+        for kind, value, known in (
+            ("method", self.method, METHODS),
+            ("features", self.features, FEATURES),
+        ):
             if value not in known:
                 raise ValueError(unknown(kind, value, known))
         if (self.model is None) != (self.action is None):
@@ -83,7 +88,9 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=1e-4, le=1e4)] | None,
         _about("Frame rate of matrices (otherwise 25) and of streams with no time stamps."),
     ] = None
-    full_decode: Annotated[bool, _about("Decode every frame, even where nothing can have happened.")] = False
+    full_decode: Annotated[
+        bool, _about("Decode every frame, even where nothing can have happened.")
+    ] = False
     name_time: Annotated[
         str | None, _about("How file names give the start, such as %Y%m%d_%H%M%S.")
     ] = None
@@ -94,7 +101,9 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for left, top, right, bottom in (*self.include, *self.ignore):
             if left >= right or top >= bottom:
-                raise ValueError("a region is left,top,right,bottom, with left < right and top < bottom")
+                raise ValueError(
+                    "a region is left,top,right,bottom, with left < right and top < bottom"
+                )
         if self.end_s is not None and self.end_s <= self.start_s:
             raise ValueError("end_s must be later than start_s")
         if self.timezone is not None or self.name_time is not None:
@@ -131,7 +140,9 @@ class ClusterSettings(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.scheduler and (self.workers or self.dashboard):
-            raise ValueError("workers and dashboard describe a local cluster: drop them or scheduler")
+            raise ValueError(
+                "workers and dashboard describe a local cluster: drop them or scheduler"
+            )
 
 
 class ActionSettings(Settings, frozen=True, kw_only=True):

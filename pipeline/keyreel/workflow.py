@@ -9,11 +9,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from keyreel import files, settings
 from keyreel.errors import KeyreelError
-from keyreel.settings import CameraSettings, ClusterSettings, ExportSettings, Settings, SummarySettings
+from keyreel.settings import (
+    CameraSettings,
+    ClusterSettings,
+    ExportSettings,
+    Settings,
+    SummarySettings,
+)
 
 MAX_BYTES = 1 << 20
 Path = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
@@ -21,8 +27,12 @@ Path = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
 class SourceSettings(Settings, frozen=True, kw_only=True, dict=True):
     path: Annotated[Path, Meta(description="A folder, a glob or an s3:// URL.")]
-    include: Annotated[tuple[str, ...], Meta(description="Take only files that match one of these.")] = ()
-    exclude: Annotated[tuple[str, ...], Meta(description="Leave out files that match one of these.")] = ()
+    include: Annotated[
+        tuple[str, ...], Meta(description="Take only files that match one of these.")
+    ] = ()
+    exclude: Annotated[
+        tuple[str, ...], Meta(description="Leave out files that match one of these.")
+    ] = ()
 
     def takes(self, name: str) -> bool:
         included, excluded = self._patterns
@@ -35,26 +45,37 @@ class SourceSettings(Settings, frozen=True, kw_only=True, dict=True):
 
 def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
     """A pattern matches a path or any folder above it, in any letter case; `*` crosses folders."""
-    plain = [pattern.replace("\\", "/").replace("**/", "*").removeprefix("./").rstrip("/") for pattern in patterns]
+    plain = [
+        pattern.replace("\\", "/").replace("**/", "*").removeprefix("./").rstrip("/")
+        for pattern in patterns
+    ]
     choices = [fnmatch.translate(each + tail) for each in plain for tail in ("", "/*")]
     return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)
 
 
 class Document(Settings, frozen=True, kw_only=True):
     out: Annotated[Path, Meta(description="Folder or s3:// URL for the page and the tables.")]
-    store: Annotated[Path | None, Meta(description="Where features are kept, if not in out/store.")] = None
-    models: Annotated[tuple[Path, ...], Meta(description="Action models to search every video with.")] = ()
-    settle_s: Annotated[settings.Seconds, Meta(description="A file written this recently is pending.")] = 60.0
+    store: Annotated[
+        Path | None, Meta(description="Where features are kept, if not in out/store.")
+    ] = None
+    models: Annotated[
+        tuple[Path, ...], Meta(description="Action models to search every video with.")
+    ] = ()
+    settle_s: Annotated[
+        settings.Seconds, Meta(description="A file written this recently is pending.")
+    ] = 60.0
     prune_after_days: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        Meta(description="Delete the results of footage that is gone and older than this. Never, by default."),
+        Meta(
+            description="Delete the results of footage that is gone and older than this. Never, by default."
+        ),
     ] = None
     sources: dict[str, dict[str, Any]]
-    summary: dict[str, Any] = {}
-    camera: dict[str, Any] = {}
-    cameras: dict[str, dict[str, Any]] = {}
-    exports: dict[str, Any] = {}
-    cluster: dict[str, Any] = {}
+    summary: dict[str, Any] = field(default_factory=dict)
+    camera: dict[str, Any] = field(default_factory=dict)
+    cameras: dict[str, dict[str, Any]] = field(default_factory=dict)
+    exports: dict[str, Any] = field(default_factory=dict)
+    cluster: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,7 +90,9 @@ class Workflow:
         return files.absolute(path, os.path.dirname(self.path))
 
     def cameras_matching(self, folder: str) -> tuple[str, ...]:
-        return tuple(key for key in self.document.cameras if key == folder or _any_of([key]).match(folder))
+        return tuple(
+            key for key in self.document.cameras if key == folder or _any_of([key]).match(folder)
+        )
 
     def settings_for(self, cameras: Sequence[str]) -> tuple[SummarySettings, CameraSettings]:
         """The common settings under those of these `[cameras]` tables, of which later ones win."""
@@ -80,7 +103,11 @@ class Workflow:
             settings.check_keys(table, known, f'{self.path}, [cameras."{key}"]: ')
             for name, value in table.items():
                 (summary if name in SummarySettings.__struct_fields__ else camera)[name] = value
-        summary |= {name: self.located(summary[name]) for name in ("model", "mixtures") if isinstance(summary.get(name), str)}
+        summary |= {
+            name: self.located(summary[name])
+            for name in ("model", "mixtures")
+            if isinstance(summary.get(name), str)
+        }
         places = [f'cameras."{cameras[-1]}"'] * 2 if cameras else ["summary", "camera"]
         return (
             settings.build(SummarySettings, summary, f"{self.path}, [{places[0]}]: "),
@@ -94,21 +121,30 @@ def read(path: files.PathLike) -> Workflow:
         with open(location, "rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise KeyreelError(f"{location} is larger than the limit of 1 MB for a workflow. Is it the right file?")
+            raise KeyreelError(
+                f"{location} is larger than the limit of 1 MB for a workflow. Is it the right file?"
+            )
         values = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise KeyreelError(f"Cannot read {location} ({error.strerror}). Check the path.") from None
     except UnicodeDecodeError:
         raise KeyreelError(f"{location} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise KeyreelError(f"{location} is not valid TOML: {error}. Text needs quotes, and Windows paths single ones.") from None
+        raise KeyreelError(
+            f"{location} is not valid TOML: {error}. Text needs quotes, and Windows paths single ones."
+        ) from None
     document = settings.build(Document, values, f"{location}: ")
     if not document.sources or not all(re.fullmatch(r"[^/\n]+", name) for name in document.sources):
-        raise KeyreelError(f'{location}: give each source a table with a name, without slashes: [sources.NAME] and path = "..."')
+        raise KeyreelError(
+            f'{location}: give each source a table with a name, without slashes: [sources.NAME] and path = "..."'
+        )
     workflow = Workflow(
         location,
         document,
-        {name: settings.build(SourceSettings, table, f"{location}, [sources.{name}]: ") for name, table in document.sources.items()},
+        {
+            name: settings.build(SourceSettings, table, f"{location}, [sources.{name}]: ")
+            for name, table in document.sources.items()
+        },
         settings.build(ExportSettings, document.exports, f"{location}, [exports]: "),
         settings.build(ClusterSettings, document.cluster, f"{location}, [cluster]: "),
     )
@@ -117,7 +153,7 @@ def read(path: files.PathLike) -> Workflow:
         workflow.settings_for([key])
         if not any(_any_of([key.partition("/")[0]]).match(name) for name in document.sources):
             problem = settings.unknown("source", key.partition("/")[0], document.sources)
-            raise KeyreelError(f'{location}, [cameras."{key}"]: a camera is named "source/folder", and this has an {problem}')
+            raise KeyreelError(
+                f'{location}, [cameras."{key}"]: a camera is named "source/folder", and this has an {problem}'
+            )
     return workflow
-
-

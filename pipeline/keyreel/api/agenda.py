@@ -39,9 +39,13 @@ class Orders:
         self.out = workflow.located(document.out)
         self.store = workflow.located(document.store) if document.store else f"{self.out}/store"
         self._models = tuple(orders.model_file(workflow.located(path)) for path in document.models)
-        for action, count in Counter(action for model in self._models for action in model.actions).items():
+        for action, count in Counter(
+            action for model in self._models for action in model.actions
+        ).items():
             if count > 1:
-                raise KeyreelError(f"{workflow.path}: two models know '{action}'. List one of them, or rename the action.")
+                raise KeyreelError(
+                    f"{workflow.path}: two models know '{action}'. List one of them, or rename the action."
+                )
         self._by_cameras: dict[tuple[str, ...], tuple[Order, Recipe]] = {}
         self.by_folder: dict[str, tuple[Order, Recipe]] = {}
         for cameras in ((), *((key,) for key in document.cameras)):
@@ -56,7 +60,14 @@ class Orders:
         if cameras not in self._by_cameras:
             workflow = self._workflow
             summary, camera = workflow.settings_for(cameras)
-            order = Order(self.store, self.out, camera, exports=workflow.exports, models=self._models, timeout_s=workflow.cluster.timeout_s)
+            order = Order(
+                self.store,
+                self.out,
+                camera,
+                exports=workflow.exports,
+                models=self._models,
+                timeout_s=workflow.cluster.timeout_s,
+            )
             order = orders.with_summary(order, summary)
             self._by_cameras[cameras] = order, orders.recipe_of(order)
         return self._by_cameras[cameras]
@@ -72,7 +83,9 @@ def draw_up(workflow: Workflow, all_orders: Orders, ledger: Ledger) -> Agenda:
         agenda.passed_over += listing.passed_over
         if path in listing.problems or not listing.sources:
             cause = listing.problems.get(path, "It holds no videos. Is it mounted?")
-            agenda.notices.append(f"Source {name} ({files.printable(path)}): {cause} Its earlier results are kept.")
+            agenda.notices.append(
+                f"Source {name} ({files.printable(path)}): {cause} Its earlier results are kept."
+            )
             continue
         reachable.append(f"{name}/")
         for found in listing.sources:
@@ -115,29 +128,58 @@ def _reason(source: Source, entry: Entry | None, recipe: Recipe, now: float) -> 
     if entry.actions != recipe.actions:
         return "models changed"
     # A failure that may pass is tried on the next runs, then after a week, and ever more rarely.
-    rest_s = 0 if entry.attempts < _NIGHTLY_RETRIES else 7 * _DAY_S * 2 ** min(entry.attempts - _NIGHTLY_RETRIES, 6)
-    return f"failed {entry.attempts} times, for a reason that may pass" if entry.attempts and now >= entry.tried + rest_s else ""
+    rest_s = (
+        0
+        if entry.attempts < _NIGHTLY_RETRIES
+        else 7 * _DAY_S * 2 ** min(entry.attempts - _NIGHTLY_RETRIES, 6)
+    )
+    return (
+        f"failed {entry.attempts} times, for a reason that may pass"
+        if entry.attempts and now >= entry.tried + rest_s
+        else ""
+    )
 
 
 def _is_unsettled(source: Source, entry: Entry | None, now: float, settle_s: float) -> bool:
     """A recorder's clock may be ahead of ours, so a file has also settled once we saw it stay the same."""
     unchanged = entry is not None and entry.stamp == stamp_of(source)
-    if entry is not None and unchanged and (entry.status != "pending" or now - entry.tried >= settle_s):
+    if (
+        entry is not None
+        and unchanged
+        and (entry.status != "pending" or now - entry.tried >= settle_s)
+    ):
         return False
     return settle_s > 0 and now - source.modified < settle_s
 
 
-def _check_cameras(workflow: Workflow, all_orders: Orders, reachable: tuple[str, ...], agenda: Agenda) -> None:
+def _check_cameras(
+    workflow: Workflow, all_orders: Orders, reachable: tuple[str, ...], agenda: Agenda
+) -> None:
     used = {key for folder in all_orders.by_folder for key in workflow.cameras_matching(folder)}
     for key in workflow.document.cameras:
         if key not in used and key.startswith(reachable):
-            agenda.notices.append(f'[cameras."{key}"] applies to no video, being an {unknown("folder", key, list(all_orders.by_folder)[:50])}')
+            agenda.notices.append(
+                f'[cameras."{key}"] applies to no video: '
+                + unknown("folder", key, list(all_orders.by_folder)[:50])
+            )
 
 
-def _tidy(gone: list[str], ledger: Ledger, prune_after_days: float | None, now: float, agenda: Agenda) -> None:
+def _tidy(
+    gone: list[str], ledger: Ledger, prune_after_days: float | None, now: float, agenda: Agenda
+) -> None:
     """Of the files that reachable sources no longer hold, which are to be dropped."""
-    unfinished = [name for name in gone if ledger.entries[name].status == "pending" or ledger.entries[name].attempts]
-    agenda.forgotten = [result.video for result in ledger.results(unfinished) if result.summary is None]
+    unfinished = [
+        name
+        for name in gone
+        if ledger.entries[name].status == "pending" or ledger.entries[name].attempts
+    ]
+    agenda.forgotten = [
+        result.video for result in ledger.results(unfinished) if result.summary is None
+    ]
     if prune_after_days is not None:
         last_day = time.strftime("%Y-%m-%d", time.gmtime(max(0, now - prune_after_days * _DAY_S)))
-        agenda.pruned = [name for name in gone if ledger.entries[name].shard[-10:] < last_day or not prune_after_days]
+        agenda.pruned = [
+            name
+            for name in gone
+            if ledger.entries[name].shard[-10:] < last_day or not prune_after_days
+        ]

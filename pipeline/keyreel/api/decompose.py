@@ -22,7 +22,9 @@ class _Request(Settings, frozen=True, kw_only=True):
     seed: Seed
 
 
-def decompose(features: Any, rank: int = 100, *, seed: int = 0, **cluster_options: Any) -> xarray.Dataset:
+def decompose(
+    features: Any, rank: int = 100, *, seed: int = 0, **cluster_options: Any
+) -> xarray.Dataset:
     """The leading singular triplets and leverage scores of a (frame, feature) matrix, uncentred.
 
     `features` is the path of a Zarr or `.npy` matrix, or a NumPy, Dask or xarray array. It is read
@@ -36,13 +38,21 @@ def decompose(features: Any, rank: int = 100, *, seed: int = 0, **cluster_option
     coordinates = {}
     if isinstance(features, xarray.DataArray):
         features = features.transpose("frame", ...) if "frame" in features.dims else features
-        coordinates = {name: ("frame", value.values) for name, value in features.coords.items() if value.dims == features.dims[:1]}
+        coordinates = {
+            name: ("frame", value.values)
+            for name, value in features.coords.items()
+            if value.dims == features.dims[:1]
+        }
         features = features.data
     try:
         with session.plain_errors():
             matrix = ReadyMatrix(path) if path else None
             with connect(cluster, [path] if path else [], light=True) as driver:
-                parts = svd.Parts.of(matrix) if matrix else plans.parts_of_array(features, driver.client)
+                parts = (
+                    svd.Parts.of(matrix)
+                    if matrix
+                    else plans.parts_of_array(features, driver.client)
+                )
                 left, values, right = driver.run(plans.factorize(parts, request.rank, request.seed))
     except VideoError as error:
         raise KeyreelError(f"{path or 'The array'}: {error}") from None

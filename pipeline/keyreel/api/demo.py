@@ -15,7 +15,11 @@ from keyreel.video import helper
 
 _FILE_S = 24.0
 _EVENING = datetime(2026, 5, 4, 21, 30)
-_CAMERAS = {"entrance": ("wn", "np", "wp"), "courtyard": ("pw", "", "nw"), "storeroom": ("", "", "")}
+_CAMERAS = {
+    "entrance": ("wn", "np", "wp"),
+    "courtyard": ("pw", "", "nw"),
+    "storeroom": ("", "", ""),
+}
 """Each file's visitors: one who waves, one who stops, one who passes."""
 _LESSONS = ("wn", "pw", "nw", "wp", "ww", "np")
 _WORKFLOW = """\
@@ -34,38 +38,62 @@ name_time = "%Y%m%d_%H%M%S"
 _Visit = tuple[float, float, float, bool]
 
 
-def demo(out: files.PathLike = "keyreel-demo", *, progress: bool = False, **cluster_options: Any) -> Results:
+def demo(
+    out: files.PathLike = "keyreel-demo", *, progress: bool = False, **cluster_options: Any
+) -> Results:
     """Write the archive, its labels, a model, a workflow and the results under `out`."""
     settings.build(ClusterSettings, cluster_options)
     folder = files.absolute(out)
     if files.is_remote(folder):
         raise KeyreelError("The demo writes to a local folder. Give a path.")
     archive = {
-        f"archive/{camera}/{_EVENING + timedelta(seconds=_FILE_S * number):%Y%m%d_%H%M%S}.mp4": (place, script)
+        f"archive/{camera}/{_EVENING + timedelta(seconds=_FILE_S * number):%Y%m%d_%H%M%S}.mp4": (
+            place,
+            script,
+        )
         for place, (camera, scripts) in enumerate(_CAMERAS.items())
         for number, script in enumerate(scripts)
     }
-    lessons = {f"lessons/{number}.mp4": (number % 2, script) for number, script in enumerate(_LESSONS)}
-    clips = {name: (place, seed, _visits(script, seed)) for seed, (name, (place, script)) in enumerate((archive | lessons).items())}
-    labels = "video,start_s,end_s,label\n" + "".join(row for name in lessons for row in _label_rows(name, clips[name][2]))
+    lessons = {
+        f"lessons/{number}.mp4": (number % 2, script) for number, script in enumerate(_LESSONS)
+    }
+    clips = {
+        name: (place, seed, _visits(script, seed))
+        for seed, (name, (place, script)) in enumerate((archive | lessons).items())
+    }
+    labels = "video,start_s,end_s,label\n" + "".join(
+        row for name in lessons for row in _label_rows(name, clips[name][2])
+    )
     with session.plain_errors():
         refuse_foreign(folder)
-        texts = {f"{folder}/workflow.toml": _WORKFLOW.encode(), f"{folder}/labels.csv": labels.encode()}
+        texts = {
+            f"{folder}/workflow.toml": _WORKFLOW.encode(),
+            f"{folder}/labels.csv": labels.encode(),
+        }
         for path, text in texts.items():
             if files.read(path) not in (None, text):
-                raise KeyreelError(f"{path} is not the demo's, or was edited. Choose another output folder.")
+                raise KeyreelError(
+                    f"{path} is not the demo's, or was edited. Choose another output folder."
+                )
         for path, text in texts.items():
             files.write(path, text)
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda name: _draw(f"{folder}/{name}", *clips[name]), clips))
-    learning.train(f"{folder}/labels.csv", f"{folder}/waving.model", progress=progress, **cluster_options)
+    learning.train(
+        f"{folder}/labels.csv", f"{folder}/waving.model", progress=progress, **cluster_options
+    )
     return nightly.run(f"{folder}/workflow.toml", progress=progress, **cluster_options)
 
 
 def _visits(script: str, seed: int) -> list[_Visit]:
     chance = random.Random(seed)
     return [
-        (12 * number + round(chance.uniform(0.8, 1.8), 1), round(chance.uniform(2.4, 3), 1), 0.0 if kind == "p" else 3.0, kind == "w")
+        (
+            12 * number + round(chance.uniform(0.8, 1.8), 1),
+            round(chance.uniform(2.4, 3), 1),
+            0.0 if kind == "p" else 3.0,
+            kind == "w",
+        )
         for number, kind in enumerate(script)
     ]
 
@@ -74,12 +102,22 @@ def _label_rows(name: str, visits: list[_Visit]) -> list[str]:
     rows = []
     for enters, walk_s, stay_s, waves in visits:
         stops, leaves = enters + walk_s, enters + walk_s + stay_s
-        spans = [(enters, stops, ""), (stops, leaves, "waving" * waves), (leaves, leaves + walk_s, "")]
-        rows += [f"{name},{start:.1f},{end:.1f},{label}\n" for start, end, label in spans if end > start]
+        spans = [
+            (enters, stops, ""),
+            (stops, leaves, "waving" * waves),
+            (leaves, leaves + walk_s, ""),
+        ]
+        rows += [
+            f"{name},{start:.1f},{end:.1f},{label}\n" for start, end, label in spans if end > start
+        ]
     return rows
 
 
 def _draw(path: str, place: int, seed: int, visits: list[_Visit]) -> None:
     if not files.exists(path):
         with files.replacing(path) as file:
-            file.writelines(helper.stream("keyreel.video.drawing:footage", place, seed, _FILE_S, visits, timeout_s=60))
+            file.writelines(
+                helper.stream(
+                    "keyreel.video.drawing:footage", place, seed, _FILE_S, visits, timeout_s=60
+                )
+            )

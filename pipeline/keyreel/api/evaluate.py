@@ -45,9 +45,13 @@ def evaluate(
     percent, milliseconds a frame and the relative reconstruction error, per video and in the mean.
     """
     own = orders.own_functions(options)
-    summary, camera, cluster = settings.share_out(options, SummarySettings, CameraSettings, ClusterSettings)
+    summary, camera, cluster = settings.share_out(
+        options, SummarySettings, CameraSettings, ClusterSettings
+    )
     if summary.k is not None or summary.model is not None:
-        raise KeyreelError("evaluate takes its count from the segments and favours no action: drop k and model.")
+        raise KeyreelError(
+            "evaluate takes its count from the segments and favours no action: drop k and model."
+        )
     with session.plain_errors():
         examples = [example for example in labels.read(segments) if example.labels]
         if not examples:
@@ -56,12 +60,18 @@ def evaluate(
         for example in examples:
             spans.setdefault(example.source.path, []).append(example.span)
         # All methods are given the same rows, and the paper's must see every frame.
-        base = Order(files.absolute(store or DEFAULT_STORE), camera=camera, timeout_s=cluster.timeout_s)
+        base = Order(
+            files.absolute(store or DEFAULT_STORE), camera=camera, timeout_s=cluster.timeout_s
+        )
         base = orders.with_summary(base, summary, **own)
-        trials = _trials([method] if isinstance(method, str) or callable(method) else method, base, sweep_alpha)
+        trials = _trials(
+            [method] if isinstance(method, str) or callable(method) else method, base, sweep_alpha
+        )
         if set(trials) - {"events", "uniform", "random"}:
             base = replace(base, camera=msgspec.structs.replace(camera, full_decode=True))
-        jobs = [Job(source, base) for source in dict.fromkeys(example.source for example in examples)]
+        jobs = [
+            Job(source, base) for source in dict.fromkeys(example.source for example in examples)
+        ]
         with locked(base.store):
             root.prepare(base.store)
             heavy = len(trials) > 3 or summary.features != "activity"
@@ -69,7 +79,12 @@ def evaluate(
                 from keyreel.graphs import scoring
 
                 flat = tuple(order for repeats in trials.values() for order in repeats)
-                found = session.all_or_error(driver, orders.with_descriptors(driver, jobs), partial(scoring.score, flat, spans), progress)
+                found = session.all_or_error(
+                    driver,
+                    orders.with_descriptors(driver, jobs),
+                    partial(scoring.score, flat, spans),
+                    progress,
+                )
     scores = {job.source.name: iter(found[job.source.path]) for job in jobs}
     return {
         "features": getattr(own.get("features"), "__name__", summary.features),
@@ -85,17 +100,32 @@ def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str
     """By the name in the table, one order for each seed."""
     assert base.summary is not None
     values, trials = msgspec.structs.asdict(base.summary), {}
-    for method in [*(m for each in asked for m in (settings.METHODS if each == "all" else [each])), "uniform", "random"]:
+    for method in [
+        *(m for each in asked for m in (settings.METHODS if each == "all" else [each])),
+        "uniform",
+        "random",
+    ]:
         if callable(method):
             name = getattr(method, "__name__", "own")
             trials[name + "*" * (name in settings.METHODS)] = [
-                replace(base, method=method, summary=msgspec.structs.replace(base.summary, seed=base.summary.seed + n)) for n in range(_SEEDS)
+                replace(
+                    base,
+                    method=method,
+                    summary=msgspec.structs.replace(base.summary, seed=base.summary.seed + n),
+                )
+                for n in range(_SEEDS)
             ]
             continue
         for alpha in _ALPHAS if sweep_alpha and method in _WITH_ALPHA else (None,):
             changes = {"method": method} | ({} if alpha is None else {"alpha": alpha})
             trials[method if alpha is None else f"{method} alpha={alpha:g}"] = [
-                replace(base, summary=settings.build(SummarySettings, values | changes | {"seed": (base.summary.seed + n) % 2**31}))
+                replace(
+                    base,
+                    summary=settings.build(
+                        SummarySettings,
+                        values | changes | {"seed": (base.summary.seed + n) % 2**31},
+                    ),
+                )
                 for n in range(_SEEDS if method in _RANDOMIZED else 1)
             ]
     return trials
@@ -107,11 +137,13 @@ def _means(by_video: "dict[str, list[Score | str]]") -> dict[str, Any]:
         scored = [asdict(each) for each in repeats if not isinstance(each, str)]
         videos[video] = _mean_of(scored) if scored else {"refused": repeats[0]}
     whole = all("refused" not in each for each in videos.values())
-    means = _mean_of(list(videos.values())) if whole else dict.fromkeys(("ir", "ms_per_frame", "reconstruction_error"))
+    means = (
+        _mean_of(list(videos.values()))
+        if whole
+        else dict.fromkeys(("ir", "ms_per_frame", "reconstruction_error"))
+    )
     return means | {"videos": videos}
 
 
 def _mean_of(scores: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: round(fmean(each[name] for each in scores), 4) for name in scores[0]}
-
-

@@ -33,7 +33,12 @@ def run(workflow: files.PathLike, *, progress: bool = False, **cluster_options: 
     with session.plain_errors():
         plan = workflows.read(workflow)
         if cluster_options:
-            plan = replace(plan, cluster=settings.build(ClusterSettings, {"timeout_s": plan.cluster.timeout_s} | cluster_options))
+            plan = replace(
+                plan,
+                cluster=settings.build(
+                    ClusterSettings, {"timeout_s": plan.cluster.timeout_s} | cluster_options
+                ),
+            )
         orders = Orders(plan)
     with writing(orders.out, orders.store) as output:
         record = f"{output.out}/{RUNS}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
@@ -43,10 +48,16 @@ def run(workflow: files.PathLike, *, progress: bool = False, **cluster_options: 
             agenda = draw_up(plan, orders, output.ledger)
             known = _known_troubles(agenda, output.ledger)
             _carry_out(agenda, output, plan.cluster, progress)
-            summary = output.publish(output.new, plan.document, passed_over=agenda.passed_over, pruned=len(agenda.pruned))
+            summary = output.publish(
+                output.new, plan.document, passed_over=agenda.passed_over, pruned=len(agenda.pruned)
+            )
             files.write(f"{record}.json", msgspec.json.encode(summary))
             _log.info("Finished: %s", words.tally(Counts.of(output.new)))
-    problems = [result for result in output.new if result.status in ("partial", "failed") and known.get(result.video) != result.status]
+    problems = [
+        result
+        for result in output.new
+        if result.status in ("partial", "failed") and known.get(result.video) != result.status
+    ]
     return Results(output.out, output.new, problems, output.notices)
 
 
@@ -61,17 +72,32 @@ def dry_run(workflow: files.PathLike) -> Iterator[str]:
     yield from (f"fail {job.source.name}: {problem}" for job, problem in agenda.unreadable)
     yield from (f"prune {name}: its footage is gone" for name in agenda.pruned)
     yield from agenda.notices
-    yield f"{len(agenda.due):,} to process, {len(agenda.pending):,} pending, {len(agenda.pruned):,} to prune, {agenda.current:,} up to date."
+    yield (
+        f"{len(agenda.due):,} to process, {len(agenda.pending):,} pending, "
+        f"{len(agenda.pruned):,} to prune, {agenda.current:,} up to date."
+    )
 
 
 def _known_troubles(agenda: Agenda, ledger: Ledger) -> dict[str, str]:
     """The status that each unchanged file had before, so that only news fails the run."""
-    entries = ((job.source, ledger.entries.get(job.source.name)) for job, _ in (*agenda.due, *agenda.unreadable))
-    return {source.name: entry.status for source, entry in entries if entry and entry.stamp == stamp_of(source)}
+    entries = (
+        (job.source, ledger.entries.get(job.source.name))
+        for job, _ in (*agenda.due, *agenda.unreadable)
+    )
+    return {
+        source.name: entry.status
+        for source, entry in entries
+        if entry and entry.stamp == stamp_of(source)
+    }
 
 
 def _carry_out(agenda: Agenda, output: Output, cluster: ClusterSettings, progress: bool) -> None:
-    _log.info("%d to process, %d pending, %d up to date", len(agenda.due), len(agenda.pending), agenda.current)
+    _log.info(
+        "%d to process, %d pending, %d up to date",
+        len(agenda.due),
+        len(agenda.pending),
+        agenda.current,
+    )
     output.notices += agenda.notices
     for notice in agenda.notices:
         _log.info("%s", notice)
@@ -92,7 +118,11 @@ def _logging_to(path: str) -> Iterator[None]:
     """A local log grows as the run goes; one on S3 is written when the run ends."""
     text = io.StringIO()
     files.write(path, b"")
-    handler: logging.Handler = logging.StreamHandler(text) if files.is_remote(path) else logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler: logging.Handler = (
+        logging.StreamHandler(text)
+        if files.is_remote(path)
+        else logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    )
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     handler.handleError = lambda record: None  # type: ignore[method-assign]  # the run itself reports a full disk
     level = _log.level
@@ -110,5 +140,3 @@ def _logging_to(path: str) -> Iterator[None]:
             handler.close()
             if files.is_remote(path):
                 files.write(path, text.getvalue().encode(errors="backslashreplace"))
-
-

@@ -39,14 +39,19 @@ def share_models(jobs: Sequence[Job], out: str) -> None:
 
 
 def with_summary(
-    order: Order, settings: SummarySettings, features: Callable[..., Any] | None = None, method: Callable[..., Any] | None = None
+    order: Order,
+    settings: SummarySettings,
+    features: Callable[..., Any] | None = None,
+    method: Callable[..., Any] | None = None,
 ) -> Order:
     """The order with its summary part; `features` and `method` are a user's own functions."""
     if order.camera.include or order.camera.ignore:
         from keyreel.features.grid import watched_cells
 
         if not watched_cells(order.camera.include, order.camera.ignore).any():
-            raise KeyreelError("The ignored regions cover all that is included. Leave something to watch.")
+            raise KeyreelError(
+                "The ignored regions cover all that is included. Leave something to watch."
+            )
     favoured = None
     if settings.model is not None and settings.action is not None:
         favoured = model_file(settings.model)
@@ -61,15 +66,23 @@ def with_summary(
 
 def own_functions(options: dict[str, Any]) -> dict[str, Any]:
     """Take `features` and `method` out of the options where they are functions, not names."""
-    return {name: options.pop(name) for name in ("features", "method") if callable(options.get(name))}
+    return {
+        name: options.pop(name) for name in ("features", "method") if callable(options.get(name))
+    }
 
 
 def recipe_of(order: Order) -> Recipe:
     """If this is unchanged, and the file too, so is its result."""
     common = VERSION, order.camera
     return Recipe(
-        order.summary and files.digest(common, order.summary_recipe(), order.descriptor, order.exports),
-        None if order.models is None else files.digest(common, order.action_recipe()) if order.models else "",
+        None
+        if order.summary is None
+        else files.digest(common, order.summary_recipe(), order.descriptor, order.exports),
+        None
+        if order.models is None
+        else files.digest(common, order.action_recipe())
+        if order.models
+        else "",
     )
 
 

@@ -47,12 +47,20 @@ class Output:
 
     def note(self, job: Job, status: Status, message: str) -> None:
         """Record a result that took no work: a file that is pending or cannot be listed."""
-        result = msgspec.structs.replace(bare_result(job, status, message), may_pass=status == "failed")
+        result = msgspec.structs.replace(
+            bare_result(job, status, message), may_pass=status == "failed"
+        )
         self._record(job, result)
 
     def _record(self, job: Job, result: VideoResult) -> None:
         self.new.append(self.ledger.put(job.source, self.recipe(job), result))
-        _log.info("%s: %s, %d key-frames. %s", result.video, result.status, len(result.keyframes), result.message)
+        _log.info(
+            "%s: %s, %d key-frames. %s",
+            result.video,
+            result.status,
+            len(result.keyframes),
+            result.message,
+        )
 
     def process(self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool) -> None:
         """Run the jobs. With none, no cluster is started and Dask is not even imported."""
@@ -67,8 +75,12 @@ class Output:
 
             driver.stage_seconds()
             committed = time.monotonic()
-            for outcome in session.outcomes(driver, orders.with_descriptors(driver, jobs), video.process, progress):
-                self._record(asked[outcome.job.source.name], video.result_of(outcome.job, outcome.value))
+            for outcome in session.outcomes(
+                driver, orders.with_descriptors(driver, jobs), video.process, progress
+            ):
+                self._record(
+                    asked[outcome.job.source.name], video.result_of(outcome.job, outcome.value)
+                )
                 if time.monotonic() - committed > _COMMIT_EVERY_S:
                     self._commit()
                     committed = time.monotonic()
@@ -82,7 +94,9 @@ class Output:
         shards = sorted({self.ledger.entries[result.video].shard for result in self.new})
         days = [Day([record.result for record in self.ledger.records(shard)]) for shard in shards]
         return {
-            f"{self.out}/{publish.day_recap(day.camera, day.date)}": [(result, frame.time_s) for result, frame in day.digest if frame.image]
+            f"{self.out}/{publish.day_recap(day.camera, day.date)}": [
+                (result, frame.time_s) for result, frame in day.digest if frame.image
+            ]
             for day in days
         }
 
@@ -90,15 +104,25 @@ class Output:
         self._lock.confirm()
         self.ledger.commit()
 
-    def publish(self, results: Sequence[VideoResult], settings: object, **more: object) -> dict[str, object]:
+    def publish(
+        self, results: Sequence[VideoResult], settings: object, **more: object
+    ) -> dict[str, object]:
         """Write the pages, the tables and summary.json, and return that summary without its videos."""
         working = time.monotonic()
         self._commit()
         whole = publish.publish(self.ledger, self.new, self.notices, self.day_recaps)
-        seconds = {**self.seconds, "publish": time.monotonic() - working, "wall": time.monotonic() - self._clock}
+        seconds = {
+            **self.seconds,
+            "publish": time.monotonic() - working,
+            "wall": time.monotonic() - self._clock,
+        }
         record = {
             "began": self._began,
-            "versions": {"keyreel": VERSION, "store_format": STORE_FORMAT, "python": platform.python_version()}
+            "versions": {
+                "keyreel": VERSION,
+                "store_format": STORE_FORMAT,
+                "python": platform.python_version(),
+            }
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "settings": settings,
             "store": None if self.store == f"{self.out}/store" else self.store,
@@ -109,7 +133,10 @@ class Output:
             "notices": self.notices,
             **more,
         }
-        files.write(f"{self.out}/summary.json", msgspec.json.encode(record | {"videos": results}, enc_hook=str))
+        files.write(
+            f"{self.out}/summary.json",
+            msgspec.json.encode(record | {"videos": results}, enc_hook=str),
+        )
         return record
 
 
@@ -135,4 +162,6 @@ def refuse_foreign(folder: str) -> None:
     names = set(files.names_in(folder))
     clashes = sorted(names & {"index.html", "summary.json", "videos.csv", "keyframes.csv"})
     if clashes and not names & {FOLDER, LOCK_NAME}:
-        raise KeyreelError(f"{folder} already holds {clashes[0]}, which Keyreel did not write. Choose another output folder.")
+        raise KeyreelError(
+            f"{folder} already holds {clashes[0]}, which Keyreel did not write. Choose another output folder."
+        )

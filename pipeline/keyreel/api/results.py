@@ -74,7 +74,9 @@ class Results:
     def _table(self, name: str) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame(tables.rows_of(name, self.results), columns=tables.TABLES[name][0].split(","))
+        return pandas.DataFrame(
+            tables.rows_of(name, self.results), columns=tables.TABLES[name][0].split(",")
+        )
 
     def _stored(self, video: str, stage: str) -> "xarray.Dataset":
         from keyreel.store.reading import open_stage
@@ -89,10 +91,22 @@ class Results:
         from keyreel.report import pages
 
         def inline(image: str) -> str:
-            return base64.b64encode(files.read(f"{self.out}/{thumbnail_of(image)}") or b"").decode() if image else ""
+            return (
+                base64.b64encode(files.read(f"{self.out}/{thumbnail_of(image)}") or b"").decode()
+                if image
+                else ""
+            )
 
-        chosen = sorted(self.results, key=lambda result: result.status == "ok" and not result.keyframes)[:_SHOWN_VIDEOS]
-        shown = [(result, [(each.time_s, inline(each.image)) for each in result.keyframes[:_SHOWN_FRAMES]]) for result in chosen]
+        chosen = sorted(
+            self.results, key=lambda result: result.status == "ok" and not result.keyframes
+        )[:_SHOWN_VIDEOS]
+        shown = [
+            (
+                result,
+                [(each.time_s, inline(each.image)) for each in result.keyframes[:_SHOWN_FRAMES]],
+            )
+            for result in chosen
+        ]
         headline = f"{words.tally(Counts.of(self.results))}. All are on {self.page}"
         return pages.render("notebook.html", headline=headline, shown=shown)
 
@@ -101,12 +115,16 @@ def last_summary(out: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(files.read(f"{out}/summary.json") or b"", type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise KeyreelError(f"{out}/summary.json is missing or damaged. Run Keyreel on this folder again.") from None
+        raise KeyreelError(
+            f"{out}/summary.json is missing or damaged. Run Keyreel on this folder again."
+        ) from None
 
 
 def open(out: files.PathLike) -> Results:
     """The results that an earlier run left under `out`."""
     path = files.absolute(out)
     if not files.exists(f"{path}/{FOLDER}"):
-        raise KeyreelError(f"{path} holds no Keyreel results. Give the folder that -o or `out` named.")
+        raise KeyreelError(
+            f"{path} holds no Keyreel results. Give the folder that -o or `out` named."
+        )
     return Results(path)

@@ -27,18 +27,33 @@ def load(model: files.PathLike) -> Model:
 
 
 def search(
-    model: files.PathLike | Model, inputs: Inputs, out: files.PathLike, *, store: files.PathLike | None = None, progress: bool = False, **options: Any
+    model: files.PathLike | Model,
+    inputs: Inputs,
+    out: files.PathLike,
+    *,
+    store: files.PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
 ) -> Results:
     """Rank videos for each of a model's actions and find when they occur, writing under `out`."""
     camera, cluster = settings.share_out(options, CameraSettings, ClusterSettings)
     with session.plain_errors():
         checked = orders.model_file(_path_of(model))
     order = Order("", camera=camera, models=(checked,), timeout_s=cluster.timeout_s)
-    return run_once(inputs, out, store, order, cluster, progress, {"camera": camera, "models": [checked]})
+    return run_once(
+        inputs, out, store, order, cluster, progress, {"camera": camera, "models": [checked]}
+    )
 
 
 def explain(
-    model: files.PathLike | Model, video: files.PathLike, action: str, out: files.PathLike, *, store: files.PathLike | None = None, progress: bool = False, **options: Any
+    model: files.PathLike | Model,
+    video: files.PathLike,
+    action: str,
+    out: files.PathLike,
+    *,
+    store: files.PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
 ) -> Finding:
     """Draw the evidence for an action on a video (`out` ends in .mp4) or on a still (.jpg, .png)."""
     camera, cluster = settings.share_out(options, CameraSettings, ClusterSettings)
@@ -47,16 +62,29 @@ def explain(
         checked = orders.model_file(_path_of(model))
         orders.check_action(action, checked.actions)
         if not target.lower().endswith(_EXPLANATIONS):
-            raise KeyreelError(f"{target}: an explanation is a video or a still. End its name in {', '.join(_EXPLANATIONS)}.")
+            raise KeyreelError(
+                f"{target}: an explanation is a video or a still. End its name in {', '.join(_EXPLANATIONS)}."
+            )
         sources = listings.gather([video]).sources
         if len(sources) > 1 or listings.is_matrix(sources[0].path):
             raise KeyreelError(f"{video} is not one video. Name a single file.")
         if files.same(sources[0].path, target):
-            raise KeyreelError(f"{target} is the video itself. Choose another name for the explanation.")
-        job = Job(sources[0], Order(files.absolute(store or f"{checked.path}-store"), camera=camera, timeout_s=cluster.timeout_s))
+            raise KeyreelError(
+                f"{target} is the video itself. Choose another name for the explanation."
+            )
+        job = Job(
+            sources[0],
+            Order(
+                files.absolute(store or f"{checked.path}-store"),
+                camera=camera,
+                timeout_s=cluster.timeout_s,
+            ),
+        )
         with locked(job.order.store):
             root.prepare(job.order.store)
-            with session.cluster_for([job], cluster, [f"{job.order.store}/zarr.json", checked.path]) as driver:
+            with session.cluster_for(
+                [job], cluster, [f"{job.order.store}/zarr.json", checked.path]
+            ) as driver:
                 from keyreel.graphs import searching
 
                 plan = partial(searching.explain, checked.path, checked.digest, action, target)

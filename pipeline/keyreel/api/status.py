@@ -24,7 +24,10 @@ def status(out: files.PathLike) -> dict[str, Any]:
         "unfinished": f"{opened.out}/{RUNS}/{latest}" if unfinished else None,
         "on_record": whole.counts,
         "cameras": whole.cameras,
-        "problems": [{"video": each.video, "status": each.status, "message": each.message} for each in whole.problems],
+        "problems": [
+            {"video": each.video, "status": each.status, "message": each.message}
+            for each in whole.problems
+        ],
         "page": opened.page,
     }
     return dict(msgspec.to_builtins(found))

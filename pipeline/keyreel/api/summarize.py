@@ -18,7 +18,14 @@ from keyreel.store.ledger import stamp_of
 Inputs = files.PathLike | Iterable[files.PathLike]
 
 
-def summarize(inputs: Inputs, out: files.PathLike, *, store: files.PathLike | None = None, progress: bool = False, **options: Any) -> Results:
+def summarize(
+    inputs: Inputs,
+    out: files.PathLike,
+    *,
+    store: files.PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Results:
     """Choose key-frames from videos or matrices, and write them with a page and tables under `out`.
 
     `inputs` are files, folders, globs or S3 URLs. `options` are the summary, camera, export and
@@ -26,16 +33,32 @@ def summarize(inputs: Inputs, out: files.PathLike, *, store: files.PathLike | No
     An input that fails does not raise: its status and cause are in the results.
     """
     own = orders.own_functions(options)
-    summary, camera, exports, cluster = settings.share_out(options, SummarySettings, CameraSettings, ExportSettings, ClusterSettings)
+    summary, camera, exports, cluster = settings.share_out(
+        options, SummarySettings, CameraSettings, ExportSettings, ClusterSettings
+    )
     order = Order("", camera=camera, exports=exports, timeout_s=cluster.timeout_s)
     with session.plain_errors():
         order = orders.with_summary(order, summary, **own)
     shown = msgspec.structs.asdict(summary) | own
-    return run_once(inputs, out, store, order, cluster, progress, {"summary": shown, "camera": camera, "exports": exports})
+    return run_once(
+        inputs,
+        out,
+        store,
+        order,
+        cluster,
+        progress,
+        {"summary": shown, "camera": camera, "exports": exports},
+    )
 
 
 def run_once(
-    named: Inputs, out: files.PathLike, store: files.PathLike | None, order: Order, cluster: ClusterSettings, progress: bool, shown_settings: object
+    named: Inputs,
+    out: files.PathLike,
+    store: files.PathLike | None,
+    order: Order,
+    cluster: ClusterSettings,
+    progress: bool,
+    shown_settings: object,
 ) -> Results:
     """Carry out one order for these inputs. The tables then list them alone, unless OUT is a nightly archive."""
     from dataclasses import replace
@@ -60,7 +83,11 @@ def run_once(
                 ledger.drop(name, delete_files=False)
         results = ledger.results(names)
         output.publish(results, shown_settings, passed_over=listing.passed_over)
-        return Results(output.out, output.new, [result for result in results if result.status in ("partial", "failed")])
+        return Results(
+            output.out,
+            output.new,
+            [result for result in results if result.status in ("partial", "failed")],
+        )
 
 
 def _is_done(job: Job, output: Output, result: VideoResult | None) -> bool:
@@ -69,4 +96,8 @@ def _is_done(job: Job, output: Output, result: VideoResult | None) -> bool:
     entry = output.ledger.entries[result.video]
     needed = [f"{output.out}/{path}" for path in result.files()]
     needed += [f"{job.group}/zarr.json"] if result.summary and result.store else []
-    return entry.stamp == stamp_of(job.source) and entry.satisfies(output.recipe(job)) and all(map(files.exists, needed))
+    return (
+        entry.stamp == stamp_of(job.source)
+        and entry.satisfies(output.recipe(job))
+        and all(map(files.exists, needed))
+    )

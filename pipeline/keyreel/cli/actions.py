@@ -15,7 +15,11 @@ _labels = click.argument("labels", metavar="LABELS.csv")
 _model = click.argument("model", metavar="MODEL")
 
 
-@click.group(epilog=example("actions train labels.csv -o falls.model", "actions search falls.model footage/ -o review"))
+@click.group(
+    epilog=example(
+        "actions train labels.csv -o falls.model", "actions search falls.model footage/ -o review"
+    )
+)
 def actions() -> None:
     """Teach Keyreel actions, and find them."""
 
@@ -45,21 +49,27 @@ def search(model: str, inputs: tuple[str, ...], out: str, **settings: Any) -> No
 @_model
 @click.argument("video", metavar="VIDEO")
 @click.option("--action", required=True, metavar="NAME", help="One of the model's actions.")
-@click.option("-o", "--out", required=True, metavar="FILE", help="A video (.mp4) or a still (.jpg, .png).")
+@click.option(
+    "-o", "--out", required=True, metavar="FILE", help="A video (.mp4) or a still (.jpg, .png)."
+)
 @options.store("MODEL-store")
 @settings_options(CameraSettings, ClusterSettings, without=_CLOCK)
 def explain(model: str, video: str, action: str, out: str, **settings: Any) -> None:
     """Draw the evidence for and against an action."""
     found = keyreel.actions.explain(model, video, action, out, progress=True, **settings)
     spans = ", ".join(f"{hit.start_s:g}-{hit.end_s:g} s" for hit in found.hits)
-    printing.say(f"{action}: score {found.score:.2f}, {f'found at {spans}' if spans else 'not found'}.\nEvidence: {out}")
+    printing.say(
+        f"{action}: score {found.score:.2f}, {f'found at {spans}' if spans else 'not found'}.\nEvidence: {out}"
+    )
 
 
 @actions.command(epilog=example("actions evaluate labels.csv --json"))
 @_labels
 @options.as_json
 @options.store("./keyreel-store")
-@settings_options(ActionSettings, CameraSettings, ClusterSettings, without=("variant", *_CLOCK, *_SPAN))
+@settings_options(
+    ActionSettings, CameraSettings, ClusterSettings, without=("variant", *_CLOCK, *_SPAN)
+)
 def evaluate(labels: str, as_json: bool, **settings: Any) -> None:
     """Compare the paper's classifiers and ours on a label file."""
     found = keyreel.actions.evaluate(labels, progress=not as_json, **settings)

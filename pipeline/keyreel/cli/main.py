@@ -14,10 +14,19 @@ from keyreel.cli import options, printing
 from keyreel.cli.actions import actions
 from keyreel.cli.options import example, settings_options
 from keyreel.errors import KeyreelError
-from keyreel.settings import METHODS, CameraSettings, ClusterSettings, ExportSettings, SummarySettings
+from keyreel.settings import (
+    METHODS,
+    CameraSettings,
+    ClusterSettings,
+    ExportSettings,
+    SummarySettings,
+)
 
 
-@click.group(epilog=example("summarize footage/ -o review"), context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    epilog=example("summarize footage/ -o review"),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(keyreel.__version__, prog_name="keyreel")
 def cli() -> None:
     """Key-frames and action search for archives of static-camera video."""
@@ -26,7 +35,11 @@ def cli() -> None:
 cli.add_command(actions)
 
 
-@cli.command(epilog=example("summarize footage/ -o review", "summarize door.mp4 -o review -k 12 --method salient-svd"))
+@cli.command(
+    epilog=example(
+        "summarize footage/ -o review", "summarize door.mp4 -o review -k 12 --method salient-svd"
+    )
+)
 @options.inputs
 @options.out
 @options.store("OUT/store")
@@ -41,11 +54,22 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
 
 @cli.command(epilog=example("evaluate segments.csv --method events --method salient-svd"))
 @click.argument("segments", metavar="SEGMENTS.csv")
-@click.option("--method", multiple=True, default=["events"], show_default=True, help=f"May be repeated: all, {', '.join(METHODS)}.")
+@click.option(
+    "--method",
+    multiple=True,
+    default=["events"],
+    show_default=True,
+    help=f"May be repeated: all, {', '.join(METHODS)}.",
+)
 @click.option("--sweep-alpha", is_flag=True, help="Try the paper's five values of α.")
 @options.as_json
 @options.store("./keyreel-store")
-@settings_options(SummarySettings, CameraSettings, ClusterSettings, without=("k", "method", "model", "action", "name_time", "timezone"))
+@settings_options(
+    SummarySettings,
+    CameraSettings,
+    ClusterSettings,
+    without=("k", "method", "model", "action", "name_time", "timezone"),
+)
 def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
     """Score key-frame methods on labelled segments."""
     found = keyreel.evaluate(segments, progress=not as_json, **settings)
@@ -54,7 +78,9 @@ def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
 
 @cli.command(epilog=example("run nightly.toml --dry-run", "run nightly.toml"))
 @click.argument("workflow", metavar="WORKFLOW.toml")
-@click.option("--dry-run", is_flag=True, help="Print what would be done and why, and change nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Print what would be done and why, and change nothing."
+)
 @settings_options(ClusterSettings, without=("timeout_s",))
 def run(workflow: str, dry_run: bool, **cluster: Any) -> None:
     """The nightly job: do what is new in a workflow's sources."""
@@ -64,7 +90,13 @@ def run(workflow: str, dry_run: bool, **cluster: Any) -> None:
         for line in nightly.dry_run(workflow):
             printing.say(line)
     else:
-        printing.finish(nightly.run(workflow, progress=True, **{name: value for name, value in cluster.items() if value is not None}))
+        printing.finish(
+            nightly.run(
+                workflow,
+                progress=True,
+                **{name: value for name, value in cluster.items() if value is not None},
+            )
+        )
 
 
 @cli.command(epilog=example("status review"))
@@ -78,7 +110,14 @@ def status(out: str, as_json: bool) -> None:
 
 
 @cli.command(epilog=example("demo -o keyreel-demo"))
-@click.option("-o", "--out", default="keyreel-demo", show_default=True, metavar="OUT", help="Folder for the drawn archive and its results.")
+@click.option(
+    "-o",
+    "--out",
+    default="keyreel-demo",
+    show_default=True,
+    metavar="OUT",
+    help="Folder for the drawn archive and its results.",
+)
 @settings_options(ClusterSettings, without=("timeout_s",))
 def demo(out: str, **cluster: Any) -> None:
     """Draw a small archive, summarize it and find an action in it."""
@@ -101,6 +140,10 @@ def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     logging.getLogger("keyreel").addHandler(warnings := logging.StreamHandler())
     warnings.setLevel(logging.WARNING)
+    # Dask logs tracebacks for troubles that it recovers from, or that we report in a sentence.
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    for name in ("distributed.client", "tornado", "asyncio"):
+        logging.getLogger(name).addFilter(lambda record: False)
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _stop)
     try:

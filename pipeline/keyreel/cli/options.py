@@ -40,23 +40,40 @@ def _kind(described: inspect.Type) -> dict[str, Any]:
 def settings_options(*kinds: type[Settings], without: tuple[str, ...] = ()) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         described: Any = inspect.multi_type_info(kinds)
-        for field in reversed([field for kind in described for field in kind.fields if field.name not in without]):
+        for field in reversed(
+            [field for kind in described for field in kind.fields if field.name not in without]
+        ):
             flag = "-k" if field.name == "k" else f"--{field.name.replace('_', '-')}"
             about = field.type.extra_json_schema["description"]
-            shown = field.default not in (None, (), msgspec.NODEFAULT) and field.default is not False
-            command = click.option(flag, field.name, default=field.default, show_default=shown, help=about, **_kind(field.type))(command)
+            shown = (
+                field.default not in (None, (), msgspec.NODEFAULT) and field.default is not False
+            )
+            command = click.option(
+                flag,
+                field.name,
+                default=field.default,
+                show_default=shown,
+                help=about,
+                **_kind(field.type),
+            )(command)
         return command
 
     return decorate
 
 
 inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-out = click.option("-o", "--out", required=True, metavar="OUT", help="Folder for the page and the tables.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+out = click.option(
+    "-o", "--out", required=True, metavar="OUT", help="Folder for the page and the tables."
+)
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+)
 
 
 def store(default: str) -> Callable[[F], F]:
-    return click.option("--store", metavar="PATH", help=f"Where features are kept.  [default: {default}]")
+    return click.option(
+        "--store", metavar="PATH", help=f"Where features are kept.  [default: {default}]"
+    )
 
 
 def example(*commands: str) -> str:

@@ -38,7 +38,10 @@ def finish(results: "Results") -> NoReturn:
     for result in results.problems[:_PROBLEMS_SHOWN]:
         say(f"{result.video}: {result.status}: {result.message}", err=True)
     if len(results.problems) > _PROBLEMS_SHOWN:
-        say(f"{len(results.problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv", err=True)
+        say(
+            f"{len(results.problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv",
+            err=True,
+        )
     for notice in results.notices:
         say(notice, err=True)
     summary, counts = last_summary(results.out), Counts.of(results.new)
@@ -69,11 +72,30 @@ def keyframe_scores(found: dict[str, Any]) -> None:
         return "refused" if scores.get(name) is None else f"{scores[name]:.{digits}f}"
 
     methods = found["methods"]
-    rows = [[video, count, *(cell(each["videos"][video], "ir", 1) for each in methods.values())] for video, count in found["segments"].items()]
+    rows = [
+        [video, count, *(cell(each["videos"][video], "ir", 1) for each in methods.values())]
+        for video, count in found["segments"].items()
+    ]
     rows.append(["mean", "", *(cell(each, "ir", 1) for each in methods.values())])
-    table(f"Independence Ratio, % ({found['features']} features)", ["video", "segments", *methods], rows)
-    means = [[name, cell(each, "ir", 1), cell(each, "ms_per_frame", 3), cell(each, "reconstruction_error", 4)] for name, each in methods.items()]
-    table("Means; time excludes features", ["method", "IR %", "ms a frame", "reconstruction error"], means)
+    table(
+        f"Independence Ratio, % ({found['features']} features)",
+        ["video", "segments", *methods],
+        rows,
+    )
+    means = [
+        [
+            name,
+            cell(each, "ir", 1),
+            cell(each, "ms_per_frame", 3),
+            cell(each, "reconstruction_error", 4),
+        ]
+        for name, each in methods.items()
+    ]
+    table(
+        "Means; time excludes features",
+        ["method", "IR %", "ms a frame", "reconstruction error"],
+        means,
+    )
     for name, each in methods.items():
         for video, scores in each["videos"].items():
             if "refused" in scores:
@@ -85,10 +107,21 @@ def model_quality(model: "Model") -> None:
         return "unknown" if value is None else f"{value:.2f}"
 
     rows = [
-        [action, each.positives, each.negatives, f"{each.window_s:g}", shown(each.mcc), shown(each.average_precision)]
+        [
+            action,
+            each.positives,
+            each.negatives,
+            f"{each.window_s:g}",
+            shown(each.mcc),
+            shown(each.average_precision),
+        ]
         for action, each in model.quality.items()
     ]
-    table("Expected on new videos, by grouped cross-validation", ["action", "with", "without", "window s", "MCC", "AP"], rows)
+    table(
+        "Expected on new videos, by grouped cross-validation",
+        ["action", "with", "without", "window s", "MCC", "AP"],
+        rows,
+    )
     for action, each in model.quality.items():
         if each.advice:
             say(f"{action}: {each.advice}")
@@ -108,10 +141,18 @@ def action_scores(found: dict[str, Any]) -> None:
         ]
         for action, row in actions.items()
     ]
-    rows.append(["mean", "", "", *(f"{found['mean'][variant]['mcc']:.2f}" for variant in variants), "", ""])
-    title = f"MCC over {found['splits']} grouped half splits of {found['examples']:,} examples; gain is saliency less plain"
+    rows.append(
+        ["mean", "", "", *(f"{found['mean'][variant]['mcc']:.2f}" for variant in variants), "", ""]
+    )
+    title = (
+        f"MCC over {found['splits']} grouped half splits of {found['examples']:,} examples; "
+        "gain is saliency less plain"
+    )
     table(title, ["action", "prevalence", "points", *variants, "bias σxy σt C", "gain"], rows)
-    precision = [[name, *(f"{row[variant]['average_precision']:.2f}" for variant in variants)] for name, row in (*actions.items(), ("mean", found["mean"]))]
+    precision = [
+        [name, *(f"{row[variant]['average_precision']:.2f}" for variant in variants)]
+        for name, row in (*actions.items(), ("mean", found["mean"]))
+    ]
     table("Average precision", ["action", *variants], precision)
 
 
@@ -120,7 +161,10 @@ def status(found: dict[str, Any]) -> None:
     from keyreel.report.cards import Counts
 
     last = found["last_run"]
-    say(f"Last run: {last['began'][:19].replace('T', ' ')} UTC, {words.length(last['seconds']['wall'])}: {words.tally(Counts(**last['processed']))}.")
+    say(
+        f"Last run: {last['began'][:19].replace('T', ' ')} UTC, {words.length(last['seconds']['wall'])}: "
+        f"{words.tally(Counts(**last['processed']))}."
+    )
     if found["unfinished"]:
         say(f"A later run is going on, or was stopped: see {found['unfinished']}")
     say(f"On record: {words.tally(Counts(**found['on_record']))}.")

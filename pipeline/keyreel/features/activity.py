@@ -90,11 +90,18 @@ class Glance:
             return False
         if changed.mean() > 0.4 and min(self.luma.mean.std(), before.luma.mean.std()) < 3:
             return True  # the lights went out, or came on
+        faint, vivid = sorted((self.colourfulness, before.colourfulness))
+        if faint < 1.5 and vivid > 4 * faint + 1:
+            return True  # infrared, in which materials also change their order of brightness
         (ax, ay), (bx, by) = self.gradient, before.gradient
         strength = cv2.magnitude(ax, ay) * cv2.magnitude(bx, by) + 1
         # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
         agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
         return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
+
+    @property
+    def colourfulness(self) -> float:
+        return float(sum(channel.mean.std() for channel in self.chroma))
 
     @cached_property
     def gradient(self) -> tuple[Array, Array]:
@@ -112,7 +119,9 @@ def _glance(picture: Picture) -> Glance:
 def looks_the_same(first: Picture, second: Picture) -> bool:
     """Whether two pictures differ by clearly less than any motion that counts."""
     before, now = _glance(first), _glance(second)
-    return bool(now.motion(before).max() < _SAME and np.abs(now.luma.mean - before.luma.mean).max() < _SAME)
+    return bool(
+        now.motion(before).max() < _SAME and np.abs(now.luma.mean - before.luma.mean).max() < _SAME
+    )
 
 
 class _ActivityDescriber:

@@ -30,7 +30,9 @@ class Custom:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return (Column("features", "float32", "values of the user's function", {"feature": self.width}),)
+        return (
+            Column("features", "float32", "values of the user's function", {"feature": self.width}),
+        )
 
     def start(self, size: Size) -> "Custom":
         return self
@@ -41,7 +43,9 @@ class Custom:
         except Exception as error:
             raise KeyreelError(f"The features function raised {error!r}. Correct it.") from None
         if len(values) != self.width or not np.isfinite(values).all():
-            raise KeyreelError(f"The features function must give {self.width} finite numbers for every picture.")
+            raise KeyreelError(
+                f"The features function must give {self.width} finite numbers for every picture."
+            )
         return [{"features": values}]
 
     def finish(self) -> list[Row]:

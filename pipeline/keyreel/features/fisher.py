@@ -46,8 +46,14 @@ class LocalDescriptors:
             _, described = self._sift.detectAndCompute(cv2.pyrDown(gray), None)
             found["sift"] = np.zeros((0, 128), np.float32) if described is None else described / 512
         if "moments" in self._kinds:
-            speed = np.zeros(gray.shape, np.float32) if flow is None else cv2.magnitude(*cv2.split(flow))
-            found["moments"] = moments.describe(picture.rgb(moments.SIZE), cv2.resize(speed, moments.SIZE))
+            speed = (
+                np.zeros(gray.shape, np.float32)
+                if flow is None
+                else cv2.magnitude(*cv2.split(flow))
+            )
+            found["moments"] = moments.describe(
+                picture.rgb(moments.SIZE), cv2.resize(speed, moments.SIZE)
+            )
         return found
 
 
@@ -67,7 +73,14 @@ class Fisher:
     @property
     def columns(self) -> tuple[Column, ...]:
         width = sum(2 * KINDS[kind][0] * KINDS[kind][1] for kind in kinds_of(self.name))
-        return (Column("features", "float32", f"Fisher vectors of {', '.join(kinds_of(self.name))}", {"feature": width}),)
+        return (
+            Column(
+                "features",
+                "float32",
+                f"Fisher vectors of {', '.join(kinds_of(self.name))}",
+                {"feature": width},
+            ),
+        )
 
     def start(self, size: Size) -> "_FisherDescriber":
         return _FisherDescriber(self, size)
@@ -82,7 +95,9 @@ class _FisherDescriber:
 
     def push(self, picture: Picture) -> list[Row]:
         found = self._local.push(picture)
-        self._waiting.append({kind: self._fisher.mixtures[kind].statistics(values) for kind, values in found.items()})
+        self._waiting.append(
+            {kind: self._fisher.mixtures[kind].statistics(values) for kind, values in found.items()}
+        )
         return [self._next_row()] if len(self._waiting) > self._fisher.context[1] else []
 
     def finish(self) -> list[Row]:
@@ -92,4 +107,8 @@ class _FisherDescriber:
         statistics = self._waiting.popleft()
         if "trajectories" in statistics:
             statistics["trajectories"] += sum(later["trajectories"] for later in self._waiting)
-        return {"features": np.concatenate([self._fisher.mixtures[kind].vector(values) for kind, values in statistics.items()])}
+        return {
+            "features": np.concatenate(
+                [self._fisher.mixtures[kind].vector(values) for kind, values in statistics.items()]
+            )
+        }

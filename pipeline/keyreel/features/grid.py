@@ -33,5 +33,7 @@ def watched_cells(include: Sequence[Region], ignore: Sequence[Region]) -> Array:
     """The cells that touch an included region and no ignored one."""
     y, x = (np.indices(GRID) + 0.5) / np.reshape(GRID, (2, 1, 1))
     dy, dx = 0.499 / GRID[0], 0.499 / GRID[1]
-    grown = [[(a - dx, b - dy, c + dx, d + dy) for a, b, c, d in kind] for kind in (include, ignore)]
+    grown = [
+        [(a - dx, b - dy, c + dx, d + dy) for a, b, c, d in kind] for kind in (include, ignore)
+    ]
     return inside(x, y, *grown)

@@ -82,15 +82,27 @@ class Harris:
         self.scales = scales_for(size, sigma_squared)
         self._pixels = self.scales[-1].place.stop
         self._smoothing = np.stack([_gaussian(tau, SMOOTHING_REACH) for tau in TAU_SQUARED])
-        self._integration = [_gaussian(_INTEGRATION * tau, INTEGRATION_REACH) for tau in TAU_SQUARED]
+        self._integration = [
+            _gaussian(_INTEGRATION * tau, INTEGRATION_REACH) for tau in TAU_SQUARED
+        ]
         self._windows = [_gaussian(_INTEGRATION * scale.variance) for scale in self.scales]
         self._frames, self._smoothed = History(2 * SMOOTHING_REACH + 1), History(3)
         self._moments = [History(2 * INTEGRATION_REACH + 1) for _ in TAU_SQUARED]
         self._responses, self._peaks = History(3), History(3)
         # Scale-normalised derivatives make one threshold serve all scales.
-        variances = np.concatenate([np.full(s.size[0] * s.size[1], s.variance, np.float32) for s in self.scales])
-        self._x_scale, self._t_scale = np.sqrt(variances), 0.5 * np.sqrt(TAU_SQUARED, dtype=np.float32)[:, None]
-        self._inner = np.concatenate([np.pad(np.ones((max(0, s.size[1] - 2), max(0, s.size[0] - 2)), bool), 1).ravel() for s in self.scales])
+        variances = np.concatenate(
+            [np.full(s.size[0] * s.size[1], s.variance, np.float32) for s in self.scales]
+        )
+        self._x_scale, self._t_scale = (
+            np.sqrt(variances),
+            0.5 * np.sqrt(TAU_SQUARED, dtype=np.float32)[:, None],
+        )
+        self._inner = np.concatenate(
+            [
+                np.pad(np.ones((max(0, s.size[1] - 2), max(0, s.size[0] - 2)), bool), 1).ravel()
+                for s in self.scales
+            ]
+        )
         self.gradients = np.zeros((len(TAU_SQUARED), 3, self._pixels), np.float32)
         """Lx, Ly and Lt for each τ, SMOOTHING_REACH + 1 frames back."""
         self.products = np.zeros((len(TAU_SQUARED), 6, self._pixels), np.float32)
@@ -103,7 +115,9 @@ class Harris:
         response = np.stack(
             [
                 _response((kernel @ history.push(products.ravel())).reshape(6, -1))
-                for kernel, history, products in zip(self._integration, self._moments, self.products, strict=True)
+                for kernel, history, products in zip(
+                    self._integration, self._moments, self.products, strict=True
+                )
             ]
         )
         peaks = np.empty_like(response)
@@ -121,8 +135,15 @@ class Harris:
         vector = np.empty(self._pixels, np.float32)
         for scale in self.scales:
             while level < scale.level:
-                image, level, variance = np.ascontiguousarray(image[::2, ::2]), level + 1, variance / 4
-            image, variance = cv2.GaussianBlur(image, (7, 7), (scale.variance - variance) ** 0.5), scale.variance
+                image, level, variance = (
+                    np.ascontiguousarray(image[::2, ::2]),
+                    level + 1,
+                    variance / 4,
+                )
+            image, variance = (
+                cv2.GaussianBlur(image, (7, 7), (scale.variance - variance) ** 0.5),
+                scale.variance,
+            )
             scale.view(vector)[:] = image
         return vector
 

@@ -26,14 +26,16 @@ def oriented(dx: Array, dy: Array, bins: int, still_below: float | None = None) 
     With `still_below`, a last bin counts the vectors that are shorter than that.
     """
     length, angle = cv2.cartToPolar(dx, dy)
-    direction = cv2.convertScaleAbs(angle, alpha=_ANGLES / (2 * np.pi))
+    direction: Array = cv2.convertScaleAbs(angle, alpha=_ANGLES / (2 * np.pi))
     if still_below is not None:
         still = length <= still_below
         np.putmask(direction, still, _ANGLES + 1)
         np.putmask(length, still, 1)
     shares = _shares(bins, still_below is not None)
     channels = shares.shape[1]
-    return cv2.multiply(shares.take(direction, axis=0), length.repeat(channels).reshape(*length.shape, channels))
+    return cv2.multiply(
+        shares.take(direction, axis=0), length.repeat(channels).reshape(*length.shape, channels)
+    )
 
 
 def gradient(image: Array) -> tuple[Array, Array]:
@@ -52,4 +54,4 @@ def integral(dx: Array, dy: Array, bins: int, still_below: float | None = None) 
 def cell_sums(corners: Array) -> Array:
     """Sums over a grid of cells, from integral-image values shaped (..., y edge, x edge, bin)."""
     rows = corners[..., 1:, :, :] - corners[..., :-1, :, :]
-    return np.maximum(rows[..., 1:, :] - rows[..., :-1, :], 0)
+    return np.asarray(np.maximum(rows[..., 1:, :] - rows[..., :-1, :], 0))

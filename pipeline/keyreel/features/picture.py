@@ -25,7 +25,11 @@ class Picture:
     def plane(self, index: int, size: Size) -> Array:
         stored_size = size[::-1] if self.quarter_turns % 2 else size
         small = shrink(self.planes[index], stored_size)
-        return np.ascontiguousarray(np.rot90(small, self.quarter_turns)) if self.quarter_turns else small
+        return (
+            np.ascontiguousarray(np.rot90(small, self.quarter_turns))
+            if self.quarter_turns
+            else small
+        )
 
     def gray(self, size: Size) -> Array:
         """Luminance as a (height, width) uint8 array."""
@@ -43,12 +47,18 @@ BLANK = Picture((np.zeros((2, 2), np.uint8), *[np.full((2, 2), 128, np.uint8)] *
 def shrink(plane: Array, size: Size) -> Array:
     """Scale with averaging. OpenCV halves ten times faster than it averages by any other factor."""
     width, height = size
-    ratio = min(plane.shape[1] / width, plane.shape[0] / height)
-    halvings = 2 if ratio >= 3 else 1 if ratio >= 1.5 else 0
-    plane = cv2.resize(plane, (width << halvings, height << halvings))
-    for step in reversed(range(halvings)):
-        plane = cv2.resize(plane, (width << step, height << step), interpolation=cv2.INTER_AREA)
-    return plane
+    while min(plane.shape[1] / width, plane.shape[0] / height) >= 3:
+        plane = _halved(plane)
+    if min(plane.shape[1] / width, plane.shape[0] / height) < 1.5:
+        return cv2.resize(plane, size)
+    return _halved(cv2.resize(plane, (2 * width, 2 * height)))
+
+
+def _halved(plane: Array) -> Array:
+    height, width = plane.shape[0] // 2, plane.shape[1] // 2
+    return cv2.resize(
+        plane[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
+    )
 
 
 def fit(size: Size, pixels: int) -> Size:

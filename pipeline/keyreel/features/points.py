@@ -4,6 +4,7 @@ A row is one frame with room for a fixed number of points, so that points are st
 cut into spans exactly as frame features are.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +13,15 @@ import numpy as np
 from keyreel.columns import Array, Column
 from keyreel.features import harris, histograms
 from keyreel.features.picture import Picture, Row, Size, fit
-from keyreel.features.point_layout import BLOCKS, CELLS, DESCRIPTOR, ORIGINAL_SCALES, PIXELS, SLOTS
+from keyreel.features.point_layout import (
+    BLOCKS,
+    CELLS,
+    DESCRIPTOR,
+    ORIGINAL_SCALES,
+    PIXELS,
+    SLOTS,
+    TEXT_BAND,
+)
 
 _REACH = 7  # frames on either side that a descriptor covers at the larger τ
 _MARGIN = 3  # frames at a video's ends, where repeating the last one looks like a sudden stop
@@ -44,7 +53,10 @@ class Points:
         return _PointDescriber(fit(size, PIXELS), self.sigma_squared)
 
 
-_NO_POINTS: Row = {"places": np.zeros((SLOTS, 4), np.float32), "descriptors": np.zeros((SLOTS, DESCRIPTOR), np.uint8)}
+_NO_POINTS: Row = {
+    "places": np.zeros((SLOTS, 4), np.float32),
+    "descriptors": np.zeros((SLOTS, DESCRIPTOR), np.uint8),
+}
 
 
 class _PointDescriber:
@@ -54,9 +66,12 @@ class _PointDescriber:
         self._bases = list({scale.level: scale for scale in reversed(scales)}.values())[::-1]
         starts = np.cumsum([0, *((s.size[0] + 1) * (s.size[1] + 1) for s in self._bases)])
         offsets = {base.level: start for base, start in zip(self._bases, starts, strict=False)}
-        self._geometry = np.array([(s.place.start, *s.size, s.step, offsets[s.level]) for s in scales])
+        self._geometry = np.array(
+            [(s.place.start, *s.size, s.step, offsets[s.level]) for s in scales]
+        )
         self._sigma_squared = np.array(sigma_squared)
         self._integrals = np.zeros((2 * _REACH + 1, starts[-1], sum(BLOCKS) // CELLS), np.float32)
+        self._recent = harris.History(harris.DELAY + _REACH + 1)
         self._last: tuple[Picture, Array] | None = None
         self._pushed = self._unchanged = self._worked = 0
 
@@ -82,10 +97,26 @@ class _PointDescriber:
         tau, place, strength = self._harris.push(gray)
         self._worked += 1
         self._integrate(self._integrals[self._worked % len(self._integrals)])
-        if not len(place):
+        recent = self._recent.push(gray)
+        real = [not self._is_digit(recent, each) for each in place.tolist()]
+        if not any(real):
             return _NO_POINTS
+        tau, place, strength = tau[real], place[real], strength[real]
         strongest = np.argsort(-strength, kind="stable")[:SLOTS]
         return self._describe(tau[strongest], place[strongest])
+
+    def _is_digit(self, recent: Array, place: int) -> bool:
+        """Whether a point near the top or bottom comes from a change in one frame alone, as in a clock."""
+        scale = next(scale for scale in self._harris.scales if place < scale.place.stop)
+        y, x = (scale.step * each for each in divmod(place - scale.place.start, scale.size[0]))
+        if abs(y / self._size[1] - 0.5) < 0.5 - TEXT_BAND:
+            return False
+        reach = 2 * scale.step
+        patch = recent[
+            : 2 * _REACH + 1, max(0, y - reach) : y + reach + 1, max(0, x - reach) : x + reach + 1
+        ]
+        changes = np.sort(np.abs(np.diff(patch.astype(np.int16), axis=0)).max(axis=(1, 2)))
+        return bool(changes[-2] < 0.25 * changes[-1])
 
     def _integrate(self, target: Array) -> None:
         """Flow is Lucas-Kanade's, from the moments that the detector has already summed."""
@@ -98,7 +129,11 @@ class _PointDescriber:
             dx, dy, _ = scale.view(self._harris.gradients[0])
             maps = [histograms.integral(dx, dy, 4), histograms.integral(u, v, 4, _STILL)]
             count = maps[0].shape[0] * maps[0].shape[1]
-            np.concatenate([each.reshape(count, -1) for each in maps], axis=1, out=target[start : start + count])
+            np.concatenate(
+                [each.reshape(count, -1) for each in maps],
+                axis=1,
+                out=target[start : start + count],
+            )
             start += count
 
     def _describe(self, tau: Array, place: Array) -> Row:
@@ -108,17 +143,32 @@ class _PointDescriber:
         sigma_squared = self._sigma_squared[scale]
         # Three cells of 6σ each way, and two of about 4τ.
         edges = (6 * np.sqrt(sigma_squared) / step)[:, None] * np.arange(-1.5, 2) + 1
-        xs, ys = ((at[:, None] + edges).astype(int).clip(0, side[:, None]) for at, side in ((x, width), (y, height)))
-        corners = offset[:, None, None] + ys[:, :, None] * (width[:, None, None] + 1) + xs[:, None, :]
+        xs, ys = (
+            (at[:, None] + edges).astype(int).clip(0, side[:, None])
+            for at, side in ((x, width), (y, height))
+        )
+        corners = (
+            offset[:, None, None] + ys[:, :, None] * (width[:, None, None] + 1) + xs[:, None, :]
+        )
         frames = (self._worked + 1 + np.arange(len(self._integrals))) % len(self._integrals)
         cells = histograms.cell_sums(self._integrals.take(corners, axis=1)[frames])
-        halves = np.einsum("pht,tpc->phc", _HALVES[tau], cells.reshape(*cells.shape[:2], -1)).reshape(len(place), CELLS, -1)
+        halves = np.einsum(
+            "pht,tpc->phc", _HALVES[tau], cells.reshape(*cells.shape[:2], -1)
+        ).reshape(len(place), CELLS, -1)
         bins = np.cumsum([0, *BLOCKS]) // CELLS
         halves[:, :, bins[2] - 1] *= _STILL  # a still pixel weighs as the slowest moving one does
-        blocks = [halves[:, :, a:b].reshape(len(place), -1) for a, b in zip(bins, bins[1:], strict=False)]
+        blocks = [halves[:, :, a:b].reshape(len(place), -1) for a, b in itertools.pairwise(bins)]
         row = {name: np.zeros_like(empty) for name, empty in _NO_POINTS.items()}
-        row["descriptors"][: len(place)] = 255 * np.sqrt(np.hstack([b / (b.sum(axis=1, keepdims=True) + 1e-6) for b in blocks])) + 0.5
-        row["places"][: len(place)] = np.c_[(x * step + 0.5) / self._size[0], (y * step + 0.5) / self._size[1], sigma_squared, np.take(harris.TAU_SQUARED, tau)]
+        row["descriptors"][: len(place)] = (
+            255 * np.sqrt(np.hstack([b / (b.sum(axis=1, keepdims=True) + 1e-6) for b in blocks]))
+            + 0.5
+        )
+        row["places"][: len(place)] = np.c_[
+            (x * step + 0.5) / self._size[0],
+            (y * step + 0.5) / self._size[1],
+            sigma_squared,
+            np.take(harris.TAU_SQUARED, tau),
+        ]
         return dict(row)
 
 
@@ -126,7 +176,9 @@ def _halves(tau_squared: float) -> Array:
     """The weight of each frame in the cell before a point and in the cell after it."""
     offsets = np.arange(-_REACH, _REACH + 1)
     within = (4 * tau_squared**0.5 + 0.5 - np.abs(offsets)).clip(0, 1)
-    return np.stack([within * (0.5 + side * offsets).clip(0, 1) for side in (-1, 1)]).astype(np.float32)
+    return np.stack([within * (0.5 + side * offsets).clip(0, 1) for side in (-1, 1)]).astype(
+        np.float32
+    )
 
 
 _HALVES = np.stack([_halves(tau) for tau in harris.TAU_SQUARED])

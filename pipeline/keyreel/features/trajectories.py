@@ -44,18 +44,28 @@ class _Level:
         columns, rows = (side // _SPACING for side in self.size)
         on_grid = strength[_SPACING // 2 :: _SPACING, _SPACING // 2 :: _SPACING][:rows, :columns]
         free = on_grid > _QUALITY * strength.max()
-        self.corners = np.argwhere(on_grid > 3 * _QUALITY * strength.max())[:, ::-1] * _SPACING + _SPACING // 2
+        self.corners = (
+            np.argwhere(on_grid > 3 * _QUALITY * strength.max())[:, ::-1] * _SPACING + _SPACING // 2
+        )
         x, y = (self._here() // _SPACING).astype(int).T
         free[y[(x < columns) & (y < rows)], x[(x < columns) & (y < rows)]] = False
         born = np.zeros((free.sum(), LENGTH + 1, 2), np.float32)
         born[:, 0] = np.argwhere(free)[:, ::-1] * _SPACING + _SPACING // 2
-        self._age, self._path = np.r_[self._age, np.zeros(len(born), int)], np.concatenate([self._path, born])
+        self._age, self._path = (
+            np.r_[self._age, np.zeros(len(born), int)],
+            np.concatenate([self._path, born]),
+        )
         self._steps = np.concatenate([self._steps, np.zeros_like(born[:, 1:])])
-        self._cells = np.concatenate([self._cells, np.zeros((len(born), *self._cells.shape[1:]), np.float32)])
+        self._cells = np.concatenate(
+            [self._cells, np.zeros((len(born), *self._cells.shape[1:]), np.float32)]
+        )
 
     def advance(self, flow: Array, own_flow: Array) -> Array:
         """Move every track one frame on. Gives the descriptors of those that end well."""
-        flow, own_flow = (cv2.medianBlur(cv2.resize(each, self.size) / np.float32(self.scale), 5) for each in (flow, own_flow))
+        flow, own_flow = (
+            cv2.medianBlur(cv2.resize(each, self.size) / np.float32(self.scale), 5)
+            for each in (flow, own_flow)
+        )
         here, tracks = self._here(), np.arange(len(self._age))
         x, y = np.rint(here).astype(int).clip(0, np.subtract(self.size, 1)).T
         moved = here + flow[y, x]
@@ -65,7 +75,9 @@ class _Level:
         self._path[tracks, self._age] = moved
         inside = ((moved > 0) & (moved < self.size)).all(axis=1)
         ended = np.flatnonzero(inside & (self._age == LENGTH))
-        ended = ended[_is_plausible(self._path[ended] * self.scale, self._steps[ended] * self.scale)]
+        ended = ended[
+            _is_plausible(self._path[ended] * self.scale, self._steps[ended] * self.scale)
+        ]
         descriptors = _descriptors(self._steps[ended], self._cells[ended])
         alive = inside & (self._age < LENGTH)
         self._age, self._path, self._steps = self._age[alive], self._path[alive], self._steps[alive]
@@ -75,15 +87,27 @@ class _Level:
     def _histograms(self, own_flow: Array, x: Array, y: Array) -> Array:
         """For each track, the four rooted histograms of 2 x 2 cells around it in this frame."""
         u, v = cv2.split(own_flow)
-        fields = (histograms.gradient(self._gray), (u, v), histograms.gradient(u), histograms.gradient(v))
+        fields = (
+            histograms.gradient(self._gray),
+            (u, v),
+            histograms.gradient(u),
+            histograms.gradient(v),
+        )
         edges = np.arange(3) * _PATCH // 2
-        xs, ys = ((at - _PATCH // 2).clip(0, side - _PATCH)[:, None] + edges for at, side in zip((x, y), self.size, strict=True))
+        xs, ys = (
+            (at - _PATCH // 2).clip(0, side - _PATCH)[:, None] + edges
+            for at, side in zip((x, y), self.size, strict=True)
+        )
         corners = ys[:, :, None] * (self.size[0] + 1) + xs[:, None, :]
         blocks = []
         for (dx, dy), bins in zip(fields, _BINS, strict=True):
-            integral = histograms.integral(dx, dy, 8, _STILL if bins == 9 else None).reshape(-1, bins)
+            integral = histograms.integral(dx, dy, 8, _STILL if bins == 9 else None).reshape(
+                -1, bins
+            )
             # The original orders cells by column first, and pads each sum a little.
-            cells = histograms.cell_sums(integral.take(corners, axis=0)).swapaxes(1, 2).reshape(len(x), 4 * bins) + np.float32(0.05)
+            cells = histograms.cell_sums(integral.take(corners, axis=0)).swapaxes(1, 2).reshape(
+                len(x), 4 * bins
+            ) + np.float32(0.05)
             blocks.append(np.sqrt(cells / cells.sum(axis=1, keepdims=True)))
         return np.hstack(blocks)
 

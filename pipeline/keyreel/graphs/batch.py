@@ -53,7 +53,9 @@ def _scaled(progress: Progress, whole: float, share: float) -> None:
     progress(whole * share)
 
 
-def _in_one_task(job: Job, make_plan: Callable[[Job], Plan[T]], widest: float) -> tuple[T] | KeyreelError | None:
+def _in_one_task(
+    job: Job, make_plan: Callable[[Job], Plan[T]], widest: float
+) -> tuple[T] | KeyreelError | None:
     """None if the plan should be spread. Expected errors are returned, to keep workers' logs clean."""
     try:
         return (run_here(make_plan(job), widest),)
@@ -76,7 +78,9 @@ def _guarded(job: Job, make_plan: Callable[[Job], Plan[T]], widest: float) -> Pl
         except DamagedStoreError as error:
             rebuilds += 1
             if rebuilds > _REBUILDS:
-                return Outcome(job, PassingError(f"{error} It was rebuilt in vain: check the store's disk."))
+                return Outcome(
+                    job, PassingError(f"{error} It was rebuilt in vain: check the store's disk.")
+                )
             _log.info("%s: rebuilding: %s", job.source.name, error)
         except VideoError as error:
             if retried or not isinstance(error, PassingError) or not error.worth_repeating:
@@ -89,6 +93,9 @@ def _guarded(job: Job, make_plan: Callable[[Job], Plan[T]], widest: float) -> Pl
             if files.is_disk_full(error):
                 raise
             _log.info("%s: unexpected error", job.source.name, exc_info=True)
-            return Outcome(job, PassingError(f"Processing failed ({type(error).__name__}: {error}). Run again; report it if it stays."))
-
-
+            return Outcome(
+                job,
+                PassingError(
+                    f"Processing failed ({type(error).__name__}: {error}). Run again; report it if it stays."
+                ),
+            )

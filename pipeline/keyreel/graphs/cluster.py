@@ -24,12 +24,12 @@ from keyreel.version import VERSION
 from keyreel.video import helper
 
 _CONNECT_S = 5
-# Dask's own threshold hands memory back so eagerly that every block is paged in afresh.
-_WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 
 
 @contextlib.contextmanager
-def connect(settings: ClusterSettings, paths: Sequence[str] = (), *, light: bool) -> Iterator[Driver]:
+def connect(
+    settings: ClusterSettings, paths: Sequence[str] = (), *, light: bool
+) -> Iterator[Driver]:
     """A driver on the named scheduler, the caller's client, or a new local cluster.
 
     Workers must be able to reach `paths`. `light` work spends its time in helper processes or in
@@ -37,7 +37,9 @@ def connect(settings: ClusterSettings, paths: Sequence[str] = (), *, light: bool
     """
     with contextlib.ExitStack() as stack:
         client = None if settings.scheduler or settings.workers else _current_client()
-        address = settings.scheduler or (not settings.workers and dask.config.get("scheduler-address", None))
+        address = settings.scheduler or (
+            not settings.workers and dask.config.get("scheduler-address", None)
+        )
         if client is None and not address:
             yield Driver(stack.enter_context(_local_client(settings, light)))
             return
@@ -73,9 +75,7 @@ def _remote_client(address: str) -> Iterator[Client]:
 def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
     from dask.system import CPU_COUNT
 
-    environment = dask.config.get("distributed.nanny.pre-spawn-environ") | _WORKER_ENVIRONMENT
     configuration: dict[str, Any] = {
-        "distributed.nanny.pre-spawn-environ": environment,
         "distributed.deploy.lost-worker-timeout": "1 day",  # its nanny brings a worker back
         "distributed.worker.profile.enabled": False,
     }
@@ -94,7 +94,9 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
                 dashboard_address=_loopback_unless_named(settings.dashboard),
                 worker_dashboard_address="127.0.0.1:0",
                 dashboard=False,
-                scheduler_kwargs={"dashboard_address": _loopback_unless_named(settings.dashboard) or "127.0.0.1:0"},
+                scheduler_kwargs={
+                    "dashboard_address": _loopback_unless_named(settings.dashboard) or "127.0.0.1:0"
+                },
                 silence_logs=logging.CRITICAL,
             )
         stack.enter_context(cluster)
@@ -153,11 +155,15 @@ def _check_workers(client: Client, paths: Sequence[str], timeout_s: float) -> No
     answers: Any = client.run(_inspect, list(paths), on_error="return")
     for worker, answer in answers.items():
         if isinstance(answer, ImportError | AttributeError):
-            raise KeyreelError(f"Worker {worker} cannot load this Keyreel ({answer}). Install {_build()} on it.")
+            raise KeyreelError(
+                f"Worker {worker} cannot load this Keyreel ({answer}). Install {_build()} on it."
+            )
         if isinstance(answer, BaseException):
             continue  # it died just now, and the scheduler will see to that
         if answer[0] != _build():
-            raise KeyreelError(f"Worker {worker} runs Keyreel {answer[0]}, not {_build()}. Install the same on both.")
+            raise KeyreelError(
+                f"Worker {worker} runs Keyreel {answer[0]}, not {_build()}. Install the same on both."
+            )
         if answer[1]:
             raise KeyreelError(
                 f"Worker {worker} cannot reach {answer[1][0]}. Mount it at the same path on every "

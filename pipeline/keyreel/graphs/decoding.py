@@ -81,7 +81,9 @@ class _Written:
     fragments: dict[int, Rows]
 
 
-def described(job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = False) -> Plan[Described]:
+def described(
+    job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = False
+) -> Plan[Described]:
     """The video's table for each descriptor. Those not yet stored share one decode."""
     video, found, wanted, cut = yield from fetch(Task(_prepare, job, tuple(descriptors), skip_idle))
     skip_idle = skip_idle and video.can_skip
@@ -94,7 +96,11 @@ def described(job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = Fal
         for span, decode in zip(cut, decodes, strict=True):
             for chunk in each.layout.chunks_of(span.feeds[place].rows):
                 sharers.setdefault(chunk, []).append(decode)
-        seams = [Task(_write_seam, each.layout, place, chunk, tasks) for chunk, tasks in sharers.items() if len(tasks) > 1]
+        seams = [
+            Task(_write_seam, each.layout, place, chunk, tasks)
+            for chunk, tasks in sharers.items()
+            if len(tasks) > 1
+        ]
         receipts = [Task(_receipt, decode, place) for decode in decodes]
         completions.append(Task(_complete, each, receipts, seams))
     tables = yield from fetch(Task(dict, completions), decodes, 0.9)
@@ -104,11 +110,15 @@ def described(job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = Fal
 @timed("probe")
 def probed(job: Job) -> Video:
     source, order = job.source, job.order
-    (ends,) = helper.stream("keyreel.files:sample_digest", source.path, source.size, timeout_s=order.timeout_s)
+    (ends,) = helper.stream(
+        "keyreel.files:sample_digest", source.path, source.size, timeout_s=order.timeout_s
+    )
     fingerprint = files.digest(source.size, source.modified, ends, order.camera.fps)
     packets = stored_index(job.group, fingerprint)
     if packets is None:
-        ((footage, rows),) = helper.stream("keyreel.video.probe:probe", source.path, order.camera.fps, timeout_s=order.timeout_s)
+        ((footage, rows),) = helper.stream(
+            "keyreel.video.probe:probe", source.path, order.camera.fps, timeout_s=order.timeout_s
+        )
         table.ensure_group(job.group)
         layout = Layout(f"{job.group}/index", (index.PACKETS,), len(rows), "packet")
         packets = layout.save(fingerprint, {"packets": rows}, footage)
@@ -141,7 +151,9 @@ def _prepare(
     if not cut:
         raise outside_range(video.footage.duration_s)
     wanted = tuple(
-        _Wanted(descriptor, fingerprint, Layout(path, (*TIMELINE, *descriptor.columns), feed.rows.stop))
+        _Wanted(
+            descriptor, fingerprint, Layout(path, (*TIMELINE, *descriptor.columns), feed.rows.stop)
+        )
         for (descriptor, fingerprint, path), feed in zip(missing, cut[-1].feeds, strict=True)
     )
     for each in wanted:
@@ -185,11 +197,17 @@ _SpanResult = tuple[list[_Written], SpanReport]
 
 
 @timed("decode")
-def _decode_span(video: Video, span: spans.Span, wanted: Sequence[_Wanted], skip_idle: bool) -> _SpanResult:
-    writers = [_ChunkWriter(each.layout, feed.rows) for each, feed in zip(wanted, span.feeds, strict=True)]
-    descriptors, size = [each.descriptor for each in wanted], (video.footage.width, video.footage.height)
+def _decode_span(
+    video: Video, span: spans.Span, wanted: Sequence[_Wanted], skip_idle: bool
+) -> _SpanResult:
+    writers = [
+        _ChunkWriter(each.layout, feed.rows) for each, feed in zip(wanted, span.feeds, strict=True)
+    ]
+    descriptors = [each.descriptor for each in wanted]
     report = SpanReport()
-    for message in video.in_helper("extract:extract", video.run(span.packets), span, descriptors, size, skip_idle):
+    for message in video.in_helper(
+        "extract:extract", video.run(span.packets), span, descriptors, video.footage, skip_idle
+    ):
         if isinstance(message, SpanReport):
             report = message
         else:
@@ -207,8 +225,16 @@ def _write_seam(layout: Layout, place: int, chunk: int, results: list[_SpanResul
     return layout.write(chunk, joined([written[place].fragments[chunk] for written, _ in results]))
 
 
-def _complete(wanted: _Wanted, receipts: list[tuple[Checksums, SpanReport]], seams: list[Checksums]) -> tuple[str, Table]:
-    checksums = {chunk: sums for part in (*(sums for sums, _ in receipts), *seams) for chunk, sums in part.items()}
+def _complete(
+    wanted: _Wanted, receipts: list[tuple[Checksums, SpanReport]], seams: list[Checksums]
+) -> tuple[str, Table]:
+    checksums = {
+        chunk: sums
+        for part in (*(sums for sums, _ in receipts), *seams)
+        for chunk, sums in part.items()
+    }
     unread = merged(span for _, report in receipts for span in report.unread)
-    report = SpanReport(unread, round(float(np.sum([report.skipped_s for _, report in receipts])), 3))
+    report = SpanReport(
+        unread, round(float(np.sum([report.skipped_s for _, report in receipts])), 3)
+    )
     return wanted.descriptor.name, wanted.layout.complete(wanted.fingerprint, checksums, report)

@@ -41,11 +41,20 @@ def parts_of_array(array: Any, client: Client) -> svd.Parts:
         sizes = array.chunks[0]
         starts = list(itertools.accumulate(sizes, initial=0))[:-1]
         blocks = array.to_delayed().ravel()
-        pairs = [(Task(_Checked, block, at), at) for block, at, size in zip(blocks, starts, sizes, strict=True) if size]
+        pairs = [
+            (Task(_Checked, block, at), at)
+            for block, at, size in zip(blocks, starts, sizes, strict=True)
+            if size
+        ]
         return svd.Parts([group for group, _ in pairs], [at for _, at in pairs], (rows, width))
-    starts = list(range(0, rows, math.ceil(rows / (2 * (rows * width // (2 * _PIECE_VALUES)) or 1))))
+    starts = list(
+        range(0, rows, math.ceil(rows / (2 * (rows * width // (2 * _PIECE_VALUES)) or 1)))
+    )
     pieces = [array[start:stop] for start, stop in itertools.pairwise([*starts, rows])]
-    groups = [Task(_Checked, piece, at) for piece, at in zip(client.scatter(pieces, hash=False), starts, strict=True)]
+    groups = [
+        Task(_Checked, piece, at)
+        for piece, at in zip(client.scatter(pieces, hash=False), starts, strict=True)
+    ]
     return svd.Parts(groups, starts, (rows, width))
 
 
@@ -61,7 +70,9 @@ def factorize(parts: svd.Parts, rank: int, seed: int) -> Plan[tuple[Array, Array
         found = yield from svd.in_two_reads(parts, rank, seed, keep_images=True)
         values = found.head.values[:rank]
         right = found.right(0, len(values))
-        lefts = [Task(_left_vectors, list(images), found.factors, len(values)) for images in found.images]
+        lefts = [
+            Task(_left_vectors, list(images), found.factors, len(values)) for images in found.images
+        ]
     vectors, *left = yield from fetch_all([right, *lefts])
     # An SVD leaves each component's sign open; fixing it makes results comparable.
     signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])

@@ -28,10 +28,10 @@ class _Running(Generic[T]):
     plan: Plan[T]
     advance: Advance
     rank: int
-    fetching: list[Future] = field(default_factory=list)
-    keeping: list[Future] = field(default_factory=list)
+    fetching: list[Future[Any]] = field(default_factory=list)
+    keeping: list[Future[Any]] = field(default_factory=list)
     waiting: set[str] = field(default_factory=set)
-    watched: dict[str, tuple[Future, float]] = field(default_factory=dict)
+    watched: dict[str, tuple[Future[Any], float]] = field(default_factory=dict)
     reported: float = 0.0
 
 
@@ -40,11 +40,33 @@ class Driver:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self.threads = max(1, sum(client.nthreads().values()))
+        self._slots: list[str] = []
+        self._count_workers()
+        self._turn = itertools.count()
         self._events: queue.SimpleQueue[tuple[_Running[Any], str]] = queue.SimpleQueue()
         self._order = itertools.count()
         self._token = uuid.uuid4().hex
         self._checked = self._staffed = time.monotonic()
+
+    @property
+    def threads(self) -> int:
+        return max(1, len(self._slots))
+
+    def _count_workers(self) -> None:
+        self._slots = [
+            worker for worker, threads in self.client.nthreads().items() for _ in range(threads)
+        ]
+
+    def _placement(self, arguments: list[Any]) -> dict[str, Any]:
+        """Deal out parallel tasks that share an input, which Dask would pile on the worker that has it."""
+        shares_input = any(isinstance(each, Future) for each in arguments)
+        # A first argument that is on a worker already is the task's own rows: it should go to them.
+        if not self._slots or not shares_input or isinstance(arguments[0], Future):
+            return {}
+        return {
+            "workers": [self._slots[next(self._turn) % len(self._slots)]],
+            "allow_other_workers": True,
+        }
 
     def stage_seconds(self) -> Counter[str]:
         """Worker time per stage since the last call."""
@@ -96,17 +118,20 @@ class Driver:
             if item.fetching:
                 return
 
-    def _gather(self, futures: list[Future]) -> list[Any]:
+    def _gather(self, futures: list[Future[Any]]) -> list[Any]:
         try:
             return list(self.client.gather(futures)) if futures else []
         except KilledWorker:
-            raise PassingError("Its workers kept dying. Check their memory and their logs.") from None
+            raise PassingError(
+                "Its workers kept dying. Check their memory and their logs."
+            ) from None
         except (FutureCancelledError, OSError):
             self._check_cluster()
             raise
 
     def _submit(self, step: Step, item: _Running[Any]) -> None:
-        futures: dict[Task, Future] = {}
+        futures: dict[Task, Future[Any]] = {}
+        parallel = set(step.parallel)
 
         def submit(node: Any) -> Any:
             if type(node) is list:
@@ -122,6 +147,7 @@ class Driver:
                     *arguments,
                     key=f"{name}-{self._token[:24]}{number:08x}",
                     priority=-(item.rank << 32) - number,
+                    **(self._placement(arguments) if node in parallel else {}),
                 )
             return futures[node] if isinstance(node, Task) else node
 
@@ -156,13 +182,17 @@ class Driver:
         try:
             if self.client.status != "running":
                 raise ConnectionError
-            threads = sum(self.client.nthreads().values())
+            self._count_workers()
         except (OSError, RuntimeError):
-            raise ClusterLost("The scheduler was lost. Start it and run again: finished videos are kept.") from None
-        if threads:
-            self.threads, self._staffed = threads, self._checked
+            raise ClusterLost(
+                "The scheduler was lost. Start it and run again: finished videos are kept."
+            ) from None
+        if self._slots:
+            self._staffed = self._checked
         elif self._checked - self._staffed > _WORKERLESS_S:
-            raise ClusterLost("The cluster has had no workers for ten minutes. Start some and run again.")
+            raise ClusterLost(
+                "The cluster has had no workers for ten minutes. Start some and run again."
+            )
 
 
 class ClusterLost(KeyreelError):

@@ -48,7 +48,9 @@ class Order:
     def summary_recipe(self) -> str:
         """A fingerprint of all that decides the choice of frames."""
         settings = self.summary and replace(self.summary, model=self.summary.model and "")
-        return files.digest(settings, self._view(), self.method and code_digest(self.method), self.favoured)
+        return files.digest(
+            settings, self._view(), self.method and code_digest(self.method), self.favoured
+        )
 
     def action_recipe(self) -> str:
         return files.digest(self.models, self._view())

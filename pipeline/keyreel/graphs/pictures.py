@@ -21,7 +21,9 @@ _SHEET_MOST = 120
 
 def with_stills(job: Job, video: Video, summary: Summary) -> Plan[Summary]:
     folder = f"stills/{job.slug}"
-    keyframes = tuple(replace(each, image=f"{folder}/{each.frame:07d}.jpg") for each in summary.keyframes)
+    keyframes = tuple(
+        replace(each, image=f"{folder}/{each.frame:07d}.jpg") for each in summary.keyframes
+    )
     images = {each.frame: f"{job.order.out}/{each.image}" for each in keyframes}
     if images:
         batches = yield from fetch(Task(_missing_stills, video, images))
@@ -38,7 +40,11 @@ def _missing_stills(video: Video, images: dict[int, str]) -> list[list[tuple[ran
             files.remove(f"{folder}/{name}")
         files.write(f"{folder}/.source", origin)
         present = set()
-    missing = [n for n, path in sorted(images.items()) if not {posixpath.basename(p) for p in (path, thumbnail_of(path))} <= present]
+    missing = [
+        n
+        for n, path in sorted(images.items())
+        if not {posixpath.basename(p) for p in (path, thumbnail_of(path))} <= present
+    ]
     if not missing:
         return []
     entries = index.Entries(video.packets.read("packets"))
@@ -50,14 +56,22 @@ def _missing_stills(video: Video, images: dict[int, str]) -> list[list[tuple[ran
             batches.append([])
             work = 0
         batches[-1].append((range(start, entries.after(numbers[-1])), numbers))
-        work += (max(0, numbers[-1] - start) + 10 * len(numbers)) * video.footage.width * video.footage.height
+        work += (
+            (max(0, numbers[-1] - start) + 10 * len(numbers))
+            * video.footage.width
+            * video.footage.height
+        )
     return batches
 
 
 @timed("stills")
-def _write_stills(video: Video, batch: list[tuple[range, list[int]]], images: dict[int, str]) -> None:
+def _write_stills(
+    video: Video, batch: list[tuple[range, list[int]]], images: dict[int, str]
+) -> None:
     for places, numbers in batch:
-        for number, still, thumbnail in video.in_helper("stills:render", video.run(places), numbers):
+        for number, still, thumbnail in video.in_helper(
+            "stills:render", video.run(places), numbers
+        ):
             save_picture(images[number], still, thumbnail)
 
 
@@ -84,7 +98,10 @@ def with_exports(job: Job, video: Video, summary: Summary) -> Plan[Summary]:
 @timed("exports")
 def _write_sheet(video: Video, summary: Summary, out: str, path: str) -> None:
     best = sorted(summary.keyframes, key=lambda each: -each.score)[:_SHEET_MOST]
-    tiles = [(each.time_s, files.read(f"{out}/{thumbnail_of(each.image)}")) for each in sorted(best, key=lambda each: each.frame)]
+    tiles = [
+        (each.time_s, files.read(f"{out}/{thumbnail_of(each.image)}"))
+        for each in sorted(best, key=lambda each: each.frame)
+    ]
     (sheet,) = video.in_helper("clips:contact_sheet", tiles)
     files.write(f"{out}/{path}", sheet)
 
@@ -98,7 +115,6 @@ def write_recap(clips: Sequence[tuple[Video, Sequence[float]]], path: str) -> No
         for window in merged((moment - _RECAP_HALF_S, moment + _RECAP_HALF_S) for moment in moments)
     ]
     first_video = clips[0][0]
-    size = first_video.footage.width, first_video.footage.height
     with files.replacing(path) as file:
-        for block in first_video.in_helper("clips:recap", pieces, size):
+        for block in first_video.in_helper("clips:recap", pieces, first_video.footage.size):
             file.write(block)

@@ -51,7 +51,9 @@ def keep(tasks: Sequence[Task], parallel: Sequence[Task] = ()) -> Plan[list[Any]
 def reduction(combine: Callable[[list[Any]], Any], tasks: Sequence[Task], fan_in: int = 4) -> Task:
     """Combine results in a tree of fixed shape, so that rounding does not depend on timing."""
     while len(tasks) > 1:
-        tasks = [Task(combine, list(tasks[at : at + fan_in])) for at in range(0, len(tasks), fan_in)]
+        tasks = [
+            Task(combine, list(tasks[at : at + fan_in])) for at in range(0, len(tasks), fan_in)
+        ]
     return tasks[0]
 
 

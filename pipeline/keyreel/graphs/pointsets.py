@@ -7,7 +7,7 @@ import numpy as np
 from keyreel.columns import Array, State, joined
 from keyreel.features import grid
 from keyreel.features.picture import Size, fit
-from keyreel.features.point_layout import PIXELS
+from keyreel.features.point_layout import PIXELS, TEXT_BAND
 from keyreel.features.points import Points
 from keyreel.graphs.decoding import Described
 from keyreel.records import Interval
@@ -18,7 +18,6 @@ from keyreel.store.table import Table
 from keyreel.summary import movement
 
 POINTS = Points()
-_TEXT_BAND = 0.15  # only this near the top or bottom is a ticking patch taken for a clock
 _CLOCK_SAMPLE_S = 120.0
 
 
@@ -34,7 +33,7 @@ class StoredPoints:
     def of(cls, seen: Described, camera: CameraSettings) -> "StoredPoints":
         footage = seen.video.footage
         covered = camera.start_s, min(camera.window[1], footage.duration_s)
-        return cls(seen.tables[POINTS.name], fit((footage.width, footage.height), PIXELS), covered, camera)
+        return cls(seen.tables[POINTS.name], fit(footage.size, PIXELS), covered, camera)
 
     def read(self, span: Interval) -> PointSet:
         """The watched points in a span, with their context from beyond it."""
@@ -42,21 +41,49 @@ class StoredPoints:
         start, stop = np.searchsorted(times, (span[0] - margin, span[1] + margin)).tolist()
         clock, step, parts = self._clock(times), self.table.layout.chunk_rows, []
         for first in range(start - start % step, max(stop, start + 1), step):
-            rows = self.table.rows("places", "descriptors", "state", start=max(first, start), stop=min(first + step, stop))
+            rows = self.table.rows(
+                "places",
+                "descriptors",
+                "state",
+                start=max(first, start),
+                stop=min(first + step, stop),
+            )
             # Damage looks like sudden motion for as long as the filters remember it.
-            damaged = np.convolve(np.r_[rows["state"] >= State.DAMAGED, False], np.ones(25))[12 : 12 + len(rows["state"])] > 0
+            damaged = (
+                np.convolve(np.r_[rows["state"] >= State.DAMAGED, False], np.ones(25))[
+                    12 : 12 + len(rows["state"])
+                ]
+                > 0
+            )
             row, slot = np.nonzero((rows["places"][:, :, 2] > 0) & ~damaged[:, None])
-            parts.append({"time": times[max(first, start) + row], "places": rows["places"][row, slot], "descriptors": rows["descriptors"][row, slot]})
+            parts.append(
+                {
+                    "time": times[max(first, start) + row],
+                    "places": rows["places"][row, slot],
+                    "descriptors": rows["descriptors"][row, slot],
+                }
+            )
         found = joined(parts)
         x, y = found["places"][:, :2].T
-        kept = grid.inside(x, y, self.camera.include, self.camera.ignore) & ~clock[_cells(found["places"])]
-        time, places, descriptors = (found[name][kept] for name in ("time", "places", "descriptors"))
-        return points.with_context(time, places[:, :2] * self.size, places[:, 2:], descriptors, self.covered).within(span)
+        kept = (
+            grid.inside(x, y, self.camera.include, self.camera.ignore)
+            & ~clock[_cells(found["places"])]
+        )
+        time, places, descriptors = (
+            found[name][kept] for name in ("time", "places", "descriptors")
+        )
+        return points.with_context(
+            time, places[:, :2] * self.size, places[:, 2:], descriptors, self.covered
+        ).within(span)
 
     def _clock(self, times: Array) -> Array:
-        """The cells of a burned-in clock, judged by the video's first minutes."""
-        places = self.table.read("places", 0, int(np.searchsorted(times, times[0] + _CLOCK_SAMPLE_S)))
-        row, slot = np.nonzero((places[:, :, 2] > 0) & (np.abs(places[:, :, 1] - 0.5) > 0.5 - _TEXT_BAND))
+        """The cells of a clock that changes in every frame, judged by the video's first minutes."""
+        places = self.table.read(
+            "places", 0, int(np.searchsorted(times, times[0] + _CLOCK_SAMPLE_S))
+        )
+        row, slot = np.nonzero(
+            (places[:, :, 2] > 0) & (np.abs(places[:, :, 1] - 0.5) > 0.5 - TEXT_BAND)
+        )
         moving = np.zeros((len(places), *grid.GRID), bool)
         down, across = _cells(places[row, slot])
         for shift in (-1, 0, 1):  # a digit's corners fall in different cells
@@ -65,5 +92,8 @@ class StoredPoints:
 
 
 def _cells(places: Array) -> tuple[Array, Array]:
-    down, across = ((places[:, axis] * side).astype(int).clip(0, side - 1) for axis, side in zip((1, 0), grid.GRID, strict=True))
+    down, across = (
+        (places[:, axis] * side).astype(int).clip(0, side - 1)
+        for axis, side in zip((1, 0), grid.GRID, strict=True)
+    )
     return down, across

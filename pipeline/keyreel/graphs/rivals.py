@@ -27,7 +27,11 @@ class TooLarge(VideoError):
 def _by_position(place: Callable[[int, int, int], Array]) -> Method:
     def method(question: Question) -> Plan[Task]:
         yield from ()
-        return Task(_unranked, place(question.matrix.shape[0], question.count, question.settings.seed), question.matrix.shape[0])
+        return Task(
+            _unranked,
+            place(question.matrix.shape[0], question.count, question.settings.seed),
+            question.matrix.shape[0],
+        )
 
     return method
 
@@ -59,12 +63,21 @@ def _within_limits(name: str, matrix: Matrix, most_rows: int) -> Matrix:
 def _apply(function: Callable[..., Any] | str, matrix: Matrix, count: int, seed: int) -> Choice:
     chooser = pkgutil.resolve_name(function) if isinstance(function, str) else function
     rows = np.asarray(chooser(_whole(matrix), count, seed))
-    if rows.ndim != 1 or (rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= matrix.shape[0])):
-        raise KeyreelError(f"The method must return row numbers from 0 to {matrix.shape[0] - 1}, not {rows!r:.80}.")
+    if rows.ndim != 1 or (
+        rows.size
+        and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= matrix.shape[0])
+    ):
+        raise KeyreelError(
+            f"The method must return row numbers from 0 to {matrix.shape[0] - 1}, not {rows!r:.80}."
+        )
     return _unranked(np.array(list(dict.fromkeys(rows.tolist()))[:count], int), matrix.shape[0])
 
 
-def of_function(function: Callable[..., Any] | str, name: str = "a method of your own", most_rows: int = MOST_VALUES) -> Method:
+def of_function(
+    function: Callable[..., Any] | str,
+    name: str = "a method of your own",
+    most_rows: int = MOST_VALUES,
+) -> Method:
     """A method from `function(features, count, seed) -> rows`, which gets the whole matrix."""
 
     def method(question: Question) -> Plan[Task]:
@@ -72,8 +85,18 @@ def of_function(function: Callable[..., Any] | str, name: str = "a method of you
         matrix = question.matrix
         if name == "rpca" and question.activity is not None:  # it is defined on pixels
             matrix = StoredMatrix(question.activity, np.arange(grid.CELLS))
-        choice = Task(_apply, function, _within_limits(name, matrix, most_rows), min(question.count, matrix.shape[0]), question.settings.seed)
-        return choice if matrix is question.matrix else Task(_on_rows_of, question.matrix, matrix, choice)
+        choice = Task(
+            _apply,
+            function,
+            _within_limits(name, matrix, most_rows),
+            min(question.count, matrix.shape[0]),
+            question.settings.seed,
+        )
+        return (
+            choice
+            if matrix is question.matrix
+            else Task(_on_rows_of, question.matrix, matrix, choice)
+        )
 
     return method
 
@@ -90,14 +113,23 @@ def _local_saliency(matrix: Matrix) -> Array:
 
 
 def _by_local_saliency(question: Question) -> Plan[Task]:
-    (saliency,) = yield from keep([Task(_local_saliency, _within_limits("salient-local", question.matrix, 50_000))])
-    return (yield from methods.by_columns(svd.Parts.of(question.matrix), question, saliency, None))
+    (saliency,) = yield from keep(
+        [Task(_local_saliency, _within_limits("salient-local", question.matrix, 50_000))]
+    )
+    return (yield from methods.by_columns(svd.Parts.of(question.matrix), question, saliency))
 
 
 _MOST_ROWS = {"genetic": 6_000, "kmeans": 100_000, "sparse": 50_000, "rpca": 10_000}
 METHODS: dict[str, Method] = {
     "salient-local": _by_local_saliency,
-    **{name: of_function(f"keyreel.summary.{name}:choose", name, most) for name, most in _MOST_ROWS.items()},
-    "uniform": _by_position(lambda rows, count, seed: ((np.arange(count) + 0.5) * rows / count).astype(int)),
-    "random": _by_position(lambda rows, count, seed: np.random.default_rng(seed).choice(rows, count, replace=False)),
+    **{
+        name: of_function(f"keyreel.summary.{name}:choose", name, most)
+        for name, most in _MOST_ROWS.items()
+    },
+    "uniform": _by_position(
+        lambda rows, count, seed: ((np.arange(count) + 0.5) * rows / count).astype(int)
+    ),
+    "random": _by_position(
+        lambda rows, count, seed: np.random.default_rng(seed).choice(rows, count, replace=False)
+    ),
 }

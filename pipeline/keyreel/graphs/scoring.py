@@ -27,13 +27,23 @@ class Score:
     reconstruction_error: float
 
 
-def score(trials: tuple[Order, ...], segments: dict[str, list[Interval]], job: Job) -> Plan[list[Score | str]]:
+def score(
+    trials: tuple[Order, ...], segments: dict[str, list[Interval]], job: Job
+) -> Plan[list[Score | str]]:
     """For each trial its score, or why its method refused this input."""
     material = yield from summaries.material_of(job)
     found: list[Score | str] = []
     for trial in trials:
         try:
-            found.append((yield from _trial(material, replace(trial, descriptor=job.order.descriptor), segments[job.source.path])))
+            found.append(
+                (
+                    yield from _trial(
+                        material,
+                        replace(trial, descriptor=job.order.descriptor),
+                        segments[job.source.path],
+                    )
+                )
+            )
         except TooLarge as refusal:
             found.append(str(refusal))
     return found
@@ -46,18 +56,29 @@ def _trial(material: Material, order: Order, segments: list[Interval]) -> Plan[S
     observes = settings.method == "events" and not order.method and not order.descriptor
     question, _ = yield from summaries.question_of(material, order, settings, observes)
     chosen = yield from summaries.answer(question, order)
-    times, rows = yield from fetch(Task(_picked, material, chosen, len(segments), order.camera.window))
+    times, rows = yield from fetch(
+        Task(_picked, material, chosen, len(segments), order.camera.window)
+    )
     milliseconds = 1000 * (time.perf_counter() - started) / material.matrix.shape[0]
     (basis,) = yield from keep([Task(_span_of, material.matrix, rows)])
-    energies = np.sum((yield from fetch_all(svd.Parts.of(material.matrix).map(_energies, basis))), axis=0)
+    energies = np.sum(
+        (yield from fetch_all(svd.Parts.of(material.matrix).map(_energies, basis))), axis=0
+    )
     error = float(np.sqrt(max(0.0, 1 - energies[1] / energies[0]))) if energies[0] else 0.0
     return Score(100 * scores.independence_ratio(times, segments), milliseconds, error)
 
 
-def _picked(material: Material, choice: Choice, count: int, window: Interval) -> tuple[Array, Array]:
+def _picked(
+    material: Material, choice: Choice, count: int, window: Interval
+) -> tuple[Array, Array]:
     assert material.matrix is not None
     timeline = material.matrix.timeline()
-    times = np.array([each.time_s for each in summaries.summary_of(material, timeline, choice, count, window).keyframes])
+    times = np.array(
+        [
+            each.time_s
+            for each in summaries.summary_of(material, timeline, choice, count, window).keyframes
+        ]
+    )
     return times, (np.searchsorted(timeline["time"], times + 1e-5) - 1).clip(min=0)
 
 
@@ -73,4 +94,8 @@ def _span_of(matrix: Matrix, rows: Array) -> Array:
 def _energies(blocks: Iterable[Array], first_row: int, basis: Array) -> Array:
     """The squared norm of these rows, and of their projection on the basis."""
     precise = (block.astype(np.float64) for block in blocks)
-    return np.asarray(np.sum([(np.vdot(block, block), np.square(block @ basis).sum()) for block in precise], axis=0))
+    return np.asarray(
+        np.sum(
+            [(np.vdot(block, block), np.square(block @ basis).sum()) for block in precise], axis=0
+        )
+    )

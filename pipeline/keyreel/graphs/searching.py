@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -57,18 +58,29 @@ class Searcher:
 
     def blocks(self) -> list[Interval]:
         start, end = self.stored.covered
-        return [(at, at + _BLOCK_S) for at in np.arange(start // _BLOCK_S * _BLOCK_S, end, _BLOCK_S).tolist()]
+        return [
+            (at, at + _BLOCK_S)
+            for at in np.arange(start // _BLOCK_S * _BLOCK_S, end, _BLOCK_S).tolist()
+        ]
 
     def scan(self, span: Interval, actions: Sequence[str]) -> dict[str, tuple[range, Array, Rows]]:
         """For each action: the windows that touch the span, their scores, and its points' evidence."""
         touched = {action: self.windows(action).touching(span) for action in actions}
-        spans = [self.windows(action).span(which[0], which[-1]) for action, which in touched.items()]
+        spans = [
+            self.windows(action).span(which[0], which[-1]) for action, which in touched.items()
+        ]
         found = self.stored.read((min(start for start, _ in spans), max(end for _, end in spans)))
         words, own = self.model.vocabulary.words(found), slice(*np.searchsorted(found.time, span))
-        drawn = {"time": found.time[own], "place": found.pixels[own] / self.stored.size, "radius": 2 * np.sqrt(found.scales[own, 0]) / self.stored.size[0]}
+        drawn = {
+            "time": found.time[own],
+            "place": found.pixels[own] / self.stored.size,
+            "radius": 2 * np.sqrt(found.scales[own, 0]) / self.stored.size[0],
+        }
         results = {}
         for action, which in touched.items():
-            scores, evidence = search.scan(found, words, self.model.classifiers[action], self.windows(action), which)
+            scores, evidence = search.scan(
+                found, words, self.model.classifiers[action], self.windows(action), which
+            )
             results[action] = which, scores, drawn | {"evidence": evidence[own]}
         return results
 
@@ -80,7 +92,15 @@ _Block = dict[str, tuple[range, Array, Array]]
 def _scan_block(searcher: Searcher, span: Interval, actions: tuple[str, ...]) -> _Block:
     ticks = round(_BLOCK_S / TICK_S)
     return {
-        action: (which, scores, np.bincount(((found["time"] - span[0]) / TICK_S).astype(int).clip(max=ticks - 1), found["evidence"], ticks))
+        action: (
+            which,
+            scores,
+            np.bincount(
+                ((found["time"] - span[0]) / TICK_S).astype(int).clip(max=ticks - 1),
+                found["evidence"],
+                ticks,
+            ),
+        )
         for action, (which, scores, found) in searcher.scan(span, actions).items()
     }
 
@@ -92,9 +112,13 @@ def _whole(searcher: Searcher, blocks: list[_Block], action: str) -> tuple[Findi
     for which, values, _ in (block[action] for block in blocks):
         scores[which.start : which.stop] = values
     before = np.zeros(round(searcher.blocks()[0][0] / TICK_S))
-    over_time = np.concatenate([before, *(block[action][2] for block in blocks)])[: math.ceil(end / TICK_S)]
+    over_time = np.concatenate([before, *(block[action][2] for block in blocks)])[
+        : math.ceil(end / TICK_S)
+    ]
     hits = search.hits(windows, scores, over_time, end)
-    return Finding(action=action, score=round(float(scores.max()), 4), detected=bool(hits), hits=hits), over_time
+    return Finding(
+        action=action, score=round(float(scores.max()), 4), detected=bool(hits), hits=hits
+    ), over_time
 
 
 def _scans(searcher: Searcher, actions: Sequence[str]) -> list[Task]:
@@ -103,7 +127,10 @@ def _scans(searcher: Searcher, actions: Sequence[str]) -> list[Task]:
 
 def findings(job: Job, seen: Described) -> Plan[tuple[Finding, ...]]:
     order, stored = job.order, StoredPoints.of(seen, job.order.camera)
-    searchers = [(Searcher(stored, each.copy_in(order.out), each.digest), each.actions) for each in order.models or ()]
+    searchers = [
+        (Searcher(stored, each.copy_in(order.out), each.digest), each.actions)
+        for each in order.models or ()
+    ]
     fingerprint = files.digest(stored.table.fingerprint, order.action_recipe())
     saved = yield from fetch(Task(table.find, f"{job.group}/actions", (), fingerprint))
     if saved is None:
@@ -123,21 +150,38 @@ def findings(job: Job, seen: Described) -> Plan[tuple[Finding, ...]]:
     return found
 
 
-def _save(job: Job, fingerprint: str, searchers: Sequence[tuple[Searcher, Sequence[str]]], scans: list[list[_Block]]) -> table.Table:
+def _save(
+    job: Job,
+    fingerprint: str,
+    searchers: Sequence[tuple[Searcher, Sequence[str]]],
+    scans: list[list[_Block]],
+) -> table.Table:
     found, curves = [], []
     for (searcher, actions), blocks in zip(searchers, scans, strict=True):
         for action in actions:
             finding, over_time = _whole(searcher, blocks, action)
-            names = (files.digest(job.source.size, searcher.digest, action, hit) for hit in finding.hits)
-            hits = (replace(hit, image=f"stills/{job.slug}/hit-{name}.jpg") for hit, name in zip(finding.hits, names, strict=True))
+            names = (
+                files.digest(job.source.size, searcher.digest, action, hit) for hit in finding.hits
+            )
+            hits = (
+                replace(hit, image=f"stills/{job.slug}/hit-{name}.jpg")
+                for hit, name in zip(finding.hits, names, strict=True)
+            )
             found.append(replace(finding, hits=tuple(hits)))
             curves.append(over_time)
     columns = (
         Column("time", "float64", "start of the step, in seconds"),
-        Column("support", "float32", "the points' evidence in each step, by action", {"action": len(curves)}),
+        Column(
+            "support",
+            "float32",
+            "the points' evidence in each step, by action",
+            {"action": len(curves)},
+        ),
     )
     rows = {"time": np.arange(len(curves[0])) * TICK_S, "support": np.stack(curves, axis=1)}
-    return table.Layout(f"{job.group}/actions", columns, len(curves[0]), "step").save(fingerprint, rows, found)
+    return table.Layout(f"{job.group}/actions", columns, len(curves[0]), "step").save(
+        fingerprint, rows, found
+    )
 
 
 def _near(searcher: Searcher, action: str, moment: float) -> Rows:
@@ -148,7 +192,9 @@ def _near(searcher: Searcher, action: str, moment: float) -> Rows:
 @timed("stills")
 def _write_evidence(video: Video, searcher: Searcher, action: str, hit: Hit, out: str) -> None:
     run, frames = video.frames_in((hit.peak_s, hit.peak_s))
-    (pair,) = video.in_helper("overlay:evidence", run, frames[0], _near(searcher, action, hit.peak_s))
+    (pair,) = video.in_helper(
+        "overlay:evidence", run, frames[0], _near(searcher, action, hit.peak_s)
+    )
     pictures.save_picture(f"{out}/{hit.image}", *pair)
 
 
@@ -157,36 +203,54 @@ def explain(path: str, digest: str, action: str, target: str, job: Job) -> Plan[
     seen = yield from decoding.described(job, [POINTS], not job.order.camera.full_decode)
     searcher = Searcher(StoredPoints.of(seen, job.order.camera), path, digest)
     scans = _scans(searcher, [action])
-    finding: Finding = yield from fetch(Task(_write_explanation, seen.video, searcher, scans, action, target), scans)
+    finding: Finding = yield from fetch(
+        Task(_write_explanation, seen.video, searcher, scans, action, target), scans
+    )
     return finding
 
 
-def _write_explanation(video: Video, searcher: Searcher, blocks: list[_Block], action: str, target: str) -> Finding:
+def _write_explanation(
+    video: Video, searcher: Searcher, blocks: list[_Block], action: str, target: str
+) -> Finding:
     finding, over_time = _whole(searcher, blocks, action)
     covered = searcher.stored.covered
     shown = over_time[int(covered[0] / TICK_S) :], covered
     if target.lower().endswith(".mp4"):
         found = joined([searcher.scan(span, [action])[action][2] for span in searcher.blocks()])
-        size = video.footage.width, video.footage.height
-        content = video.in_helper("overlay:video", *video.frames_in(covered), size, found, *shown)
+        content = video.in_helper(
+            "overlay:video", *video.frames_in(covered), video.footage.size, found, *shown
+        )
     else:
         best = max(finding.hits, key=lambda hit: hit.score, default=None)
         moment = best.peak_s if best else max(covered[0], float(over_time.argmax() + 0.5) * TICK_S)
         run, frames = video.frames_in((moment, moment))
-        content = video.in_helper("overlay:still", run, frames[0], _near(searcher, action, moment), *shown, target[target.rindex(".") :])
+        content = video.in_helper(
+            "overlay:still",
+            run,
+            frames[0],
+            _near(searcher, action, moment),
+            *shown,
+            target[target.rindex(".") :],
+        )
     with files.replacing(target) as file:
         for block in content:
             file.write(block)
     return finding
 
 
-def favour(job: Job, material: Material) -> Plan[object]:
+def favour(job: Job, material: Material) -> Plan[Any]:
     """Keep the support of the summary's action for each row of its features, 0 to 1."""
     order = job.order
     assert order.favoured and order.summary and order.summary.action and material.seen
-    searcher = Searcher(StoredPoints.of(material.seen, order.camera), order.favoured.copy_in(order.out), order.favoured.digest)
+    searcher = Searcher(
+        StoredPoints.of(material.seen, order.camera),
+        order.favoured.copy_in(order.out),
+        order.favoured.digest,
+    )
     scans = _scans(searcher, [order.summary.action])
-    (kept,) = yield from keep([Task(_favour, searcher, scans, order.summary.action, material.matrix)], scans)
+    (kept,) = yield from keep(
+        [Task(_favour, searcher, scans, order.summary.action, material.matrix)], scans
+    )
     return kept
 
 

@@ -27,7 +27,11 @@ from keyreel.summary.choice import Choice
 from keyreel.video import index
 
 COLUMNS = (*TIMELINE[:2], Column("saliency", "float32", "0 to 1, as the method saw it"))
-_METHODS: dict[str, methods.Method] = {"events": methods.by_events, "salient-svd": methods.by_salient_svd, **rivals.METHODS}
+_METHODS: dict[str, methods.Method] = {
+    "events": methods.by_events,
+    "salient-svd": methods.by_salient_svd,
+    **rivals.METHODS,
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,9 @@ def summary_descriptors(order: Order) -> list[Descriptor]:
 
 def may_skip_idle(order: Order) -> bool:
     """The paper's methods and features, and a user's own, see every frame."""
-    by_default = order.summary is None or (order.summary.method == "events" and not order.method and not order.descriptor)
+    by_default = order.summary is None or (
+        order.summary.method == "events" and not order.method and not order.descriptor
+    )
     # Packet sizes vouch only for what the default sensitivity notices.
     sensitive = order.summary is not None and order.summary.sensitivity > 1
     return by_default and not sensitive and not order.camera.full_decode
@@ -60,8 +66,12 @@ def material_of(job: Job, more: tuple[Descriptor, ...] = ()) -> Plan[Material]:
     order, source = job.order, job.source
     if inputs.is_matrix(source.path):
         if more:
-            raise VideoError("Is a matrix, and actions are found in video. Leave it out of the search.")
-        ready = yield from fetch(Task(ReadyMatrix, source.path.rstrip("/"), order.camera.fps, order.camera.window))
+            raise VideoError(
+                "Is a matrix, and actions are found in video. Leave it out of the search."
+            )
+        ready = yield from fetch(
+            Task(ReadyMatrix, source.path.rstrip("/"), order.camera.fps, order.camera.window)
+        )
         if not ready.shape[0]:
             raise decoding.outside_range(ready.duration_s)
         return Material(ready, ready.duration_s, files.digest(source))
@@ -71,32 +81,42 @@ def material_of(job: Job, more: tuple[Descriptor, ...] = ()) -> Plan[Material]:
         return Material(None, seen.video.footage.duration_s, "", seen)
     features = seen.tables[descriptors[-1].name]
     kept = None if order.descriptor else methods.watched_columns(_watched(order))
-    return Material(StoredMatrix(features, kept), seen.video.footage.duration_s, features.fingerprint, seen)
+    return Material(
+        StoredMatrix(features, kept), seen.video.footage.duration_s, features.fingerprint, seen
+    )
 
 
 def _watched(order: Order) -> Array:
     return grid.watched_cells(order.camera.include, order.camera.ignore)
 
 
-def question_of(material: Material, order: Order, settings: SummarySettings, observe: bool = True) -> Plan[tuple[Question, Any]]:
+def question_of(
+    material: Material, order: Order, settings: SummarySettings, observe: bool = True
+) -> Plan[tuple[Question, Any]]:
     """The question, and the kept signals of the video's activity if it has any."""
     assert material.matrix is not None
     if material.seen is None:
         return Question(material.matrix, settings), None
     activity = material.seen.tables["activity"]
-    observed = (yield from methods.observe(activity, _watched(order), settings)) if observe else None
-    return Question(material.matrix, settings, activity, observed=None if order.descriptor else observed), observed
+    observed = (
+        (yield from methods.observe(activity, _watched(order), settings)) if observe else None
+    )
+    return Question(
+        material.matrix, settings, activity, observed=None if order.descriptor else observed
+    ), observed
 
 
 def answer(question: Question, order: Order) -> Plan[Task]:
     """A task that gives the `Choice` of the order's method."""
     if order.method or question.settings.method != "events":
         question = yield from methods.with_count(question)
-    method = rivals.of_function(order.method) if order.method else _METHODS[question.settings.method]
+    method = (
+        rivals.of_function(order.method) if order.method else _METHODS[question.settings.method]
+    )
     return (yield from method(question))
 
 
-def summarize(job: Job, material: Material, favour: Task | None = None) -> Plan[Summary]:
+def summarize(job: Job, material: Material, favour: Any = None) -> Plan[Summary]:
     order, path = job.order, f"{job.group}/summary"
     assert order.summary is not None
     fingerprint = files.digest(material.fingerprint, order.summary_recipe())
@@ -109,7 +129,9 @@ def summarize(job: Job, material: Material, favour: Task | None = None) -> Plan[
     return summary
 
 
-def _save(job: Job, material: Material, fingerprint: str, choice: Choice, observed: Rows | None) -> Summary:
+def _save(
+    job: Job, material: Material, fingerprint: str, choice: Choice, observed: Rows | None
+) -> Summary:
     assert material.matrix is not None and job.order.summary is not None
     timeline = material.matrix.timeline()
     summary = summary_of(material, timeline, choice, job.order.summary.k, job.order.camera.window)
@@ -117,14 +139,18 @@ def _save(job: Job, material: Material, fingerprint: str, choice: Choice, observ
         packets = material.seen.video.packets.read("packets")
         key_times = index.frame_times(packets[index.flagged(packets, index.Flag.KEY)])
         times, state = material.seen.tables["activity"].rows("time", "state").values()
-        summary = msgspec.structs.replace(summary, blackouts=health.blackouts(observed, times, state, key_times))
+        summary = msgspec.structs.replace(
+            summary, blackouts=health.blackouts(observed, times, state, key_times)
+        )
     table.ensure_group(job.group)
     layout = table.Layout(f"{job.group}/summary", COLUMNS, len(choice.saliency))
     layout.save(fingerprint, timeline | {"saliency": choice.saliency}, summary)
     return summary
 
 
-def summary_of(material: Material, timeline: Rows, choice: Choice, count: int | None, window: Interval) -> Summary:
+def summary_of(
+    material: Material, timeline: Rows, choice: Choice, count: int | None, window: Interval
+) -> Summary:
     frames, times = timeline["frame"], timeline["time"]
     if material.seen is not None:
         times = material.seen.video.frame_times()
@@ -136,7 +162,9 @@ def summary_of(material: Material, timeline: Rows, choice: Choice, count: int | 
         times = times[frames]
     covered = window[0], min(window[1], material.duration_s)
     return Summary(
-        keyframes=choices.keyframes(choice, timeline["frame"], timeline["time"], frames, times, covered, count),
+        keyframes=choices.keyframes(
+            choice, timeline["frame"], timeline["time"], frames, times, covered, count
+        ),
         curve=choices.curve(choice.saliency, timeline["time"], material.duration_s),
         spectrum=choice.spectrum,
         events_left_out=choice.events_left_out,

@@ -10,6 +10,7 @@ import numpy as np
 
 from keyreel.columns import Array
 from keyreel.graphs.plans import Plan, Step, Task, reduction
+from keyreel.graphs.timing import timed
 from keyreel.linalg import exact, krylov
 from keyreel.store.matrix import Blocks, Matrix
 
@@ -17,9 +18,10 @@ EXACT_UP_TO = 2048
 """Features, or frames that fit in one task, for which the Gram matrix is cheaper and exact."""
 MAX_BASIS = 2304
 _ONE_TASK_VALUES = 16 << 20
-_PART_VALUES = 24 << 20
+_PART_VALUES = 40 << 20
 _MOST_PARTS = 64
 _STEEP = 3e-3  # float32 products lose singular values below this share of the largest
+_WIDE_BLOCK = 128
 _SETTLED = 1e-6
 _LARGE_VALUES = 64 << 20
 
@@ -36,14 +38,19 @@ class Parts:
     def of(cls, matrix: Matrix) -> "Parts":
         rows, width = matrix.shape
         blocks = math.ceil(rows / matrix.block_rows)
-        count = min(blocks, _MOST_PARTS, 2 * (rows * width // (2 * _PART_VALUES)) or 1)
+        count = min(blocks, _MOST_PARTS, 2 * round(rows * width / (2 * _PART_VALUES) + 0.3) or 1)
         starts = [part * blocks // count * matrix.block_rows for part in range(count)]
-        groups = [Blocks(matrix, range(a, b)) for a, b in zip(starts, [*starts[1:], rows], strict=True)]
+        groups = [
+            Blocks(matrix, range(a, b)) for a, b in zip(starts, [*starts[1:], rows], strict=True)
+        ]
         return cls(groups, starts, matrix.shape)
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Task]:
         """`function(blocks, first_row, *arguments)` for each group."""
-        return [Task(function, group, start, *arguments) for group, start in zip(self.groups, self.starts, strict=True)]
+        return [
+            Task(function, group, start, *arguments)
+            for group, start in zip(self.groups, self.starts, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,9 @@ def _right_vectors(basis: list[Array], factors: Any, start: int, stop: int) -> A
 
 def weighted(blocks: Iterable[Array], first_row: int, weights: Array | None) -> Iterator[Array]:
     for block in blocks:
-        yield block if weights is None else block * weights[first_row : first_row + len(block), None]
+        yield (
+            block if weights is None else block * weights[first_row : first_row + len(block), None]
+        )
         first_row += len(block)
 
 
@@ -88,11 +97,16 @@ def exactly(parts: Parts, weights: Any = None) -> Plan[Svd]:
     """Every singular value of a matrix for which `is_exact` holds, in one read."""
     rows, width = parts.shape
     grams = parts.map(_gram, weights) if rows > width or rows * width > _ONE_TASK_VALUES else []
-    found = Task(exact.from_gram, reduction(sum, grams)) if grams else Task(_in_memory, list(parts.groups), weights)
+    found = (
+        Task(exact.from_gram, reduction(sum, grams))
+        if grams
+        else Task(_in_memory, list(parts.groups), weights)
+    )
     (values,), (vectors,) = yield Step([_item(found, 0)], [_item(found, 1)], grams, 0.05)
     return Svd(Head(values, 0.0, True), [], vectors, [])
 
 
+@timed("select")
 def _gram(blocks: Iterable[Array], first_row: int, weights: Array | None) -> Array:
     return exact.gram(weighted(blocks, first_row, weights))
 
@@ -109,10 +123,11 @@ def _item(task: Task, index: int) -> Task:
 class _Lanczos:
     """The state of one randomized factorization. Its large parts stay on the workers."""
 
-    def __init__(self, parts: Parts, weights: Any, block: int, seed: int, dtype: str, keep_images: bool) -> None:
+    def __init__(
+        self, parts: Parts, weights: Any, start: Task, block: int, keep_images: bool
+    ) -> None:
         self._parts, self._weights, self._keep_images = parts, weights, keep_images
-        self._start = Task(krylov.first_directions, parts.shape[1], block, seed, dtype)
-        self._block = block
+        self._start, self._block = start, block
         self._basis: list[Any] = []
         self._coefficients: list[Any] = []
         self._images: list[list[Any]] = [[] for _ in parts.groups]
@@ -123,15 +138,17 @@ class _Lanczos:
     def size(self) -> int:
         return min(self.reads * self._block, self._parts.shape[1])
 
-    def advance(self, reads: int, progress: float) -> Plan[Svd]:
+    def advance(self, reads: int, progress: float, estimate: bool = False) -> Plan[Svd]:
         """Read the matrix this many more times, and factor what is then known."""
         if not self._basis:
             _, self._basis = yield Step([], [self._start])
         for _ in range(reads):
             if self.size < self._parts.shape[1]:
                 yield from self._read(progress / reads)
-        found = Task(krylov.factors, list(self._coefficients), self._energy)
-        (head,), (factors,) = yield Step([Task(_head, found, self.size, self._block, self._parts.shape)], [found])
+        found = Task(krylov.factors, list(self._coefficients), self._energy, self._parts.shape[1])
+        (head,), (factors,) = yield Step(
+            [Task(_head, found, self.size, self._block, self._parts.shape, estimate)], [found]
+        )
         return Svd(head, list(self._basis), factors, self._images)
 
     def _read(self, progress: float) -> Plan[None]:
@@ -150,21 +167,34 @@ class _Lanczos:
         self.reads += 1
 
 
+@timed("select")
 def _multiply(
-    blocks: Iterable[Array], first_row: int, weights: Array | None, directions: Array, keep_image: bool
+    blocks: Iterable[Array],
+    first_row: int,
+    weights: Array | None,
+    directions: Array,
+    keep_image: bool,
 ) -> tuple[Array, Array | None, float]:
     product, image, energy = krylov.multiply(weighted(blocks, first_row, weights), directions)
     return product, image if keep_image else None, energy
 
 
 def _add_products(results: list[tuple[Array, object, float]]) -> tuple[Array, None, float]:
-    return sum((result[0] for result in results[1:]), results[0][0]), None, sum(result[2] for result in results)
+    return (
+        sum((result[0] for result in results[1:]), results[0][0]),
+        None,
+        sum(result[2] for result in results),
+    )
 
 
-def _head(factors: krylov.Factors, size: int, block: int, shape: tuple[int, int]) -> Head:
+def _head(
+    factors: krylov.Factors, size: int, block: int, shape: tuple[int, int], estimate: bool
+) -> Head:
     """A third of a Krylov space has converged; all of it has once it holds the whole matrix."""
     if len(factors.values) < size or size >= min(shape[1], shape[0] + block):
         return Head(factors.values[: min(shape)], 0.0, True)
+    if estimate:
+        return Head(*krylov.estimated_head(factors), False)
     return Head(factors.values[: size // 3], float(factors.tail_sum[size // 3]), False)
 
 
@@ -174,32 +204,48 @@ def _is_steep(values: Array, needed: int) -> bool:
 
 def in_two_reads(parts: Parts, rank: int, seed: int, keep_images: bool = False) -> Plan[Svd]:
     """The leading `rank` components, at least as well as two power iterations give them."""
-    block = min(parts.shape[1], 16 * math.ceil((1.6 * rank + 24) / 16))
+    block = min(parts.shape[1], 16 * math.ceil((1.52 * rank + 24) / 16))
     for dtype in ("float32", "float64"):
-        svd = yield from _Lanczos(parts, None, block, seed, dtype, keep_images).advance(2, 0.45)
+        start = Task(krylov.first_directions, parts.shape[1], block, seed, dtype)
+        svd = yield from _Lanczos(parts, None, start, block, keep_images).advance(2, 0.45)
         if not _is_steep(svd.head.values, rank):
             break
     return svd
 
 
 def until_settled(
-    parts: Parts, weights: Any, block: int, seed: int, needed: Callable[[Head], Plan[int]]
+    parts: Parts,
+    weights: Any,
+    block: int,
+    seed: int,
+    needed: Callable[[Head], Plan[int]],
+    guess: Svd | None = None,
 ) -> Plan[Svd]:
     """Grow the rank until the `needed` leading components have converged, or the cap is reached.
 
-    A large matrix stops sooner: when those components lie well within the trusted head.
+    A large matrix stops sooner: when those components lie within the trusted head. `guess` is the
+    SVD of a matrix with nearly the same leading vectors.
     """
-    block = min(block, parts.shape[1])
+    block, large = min(block, parts.shape[1]), math.prod(parts.shape) >= _LARGE_VALUES
     for dtype in ("float32", "float64"):
-        lanczos, before = _Lanczos(parts, weights, block, seed, dtype, False), np.zeros(0)
+        start = Task(krylov.first_directions, parts.shape[1], block, seed, dtype)
+        if guess is not None:
+            start = Task(krylov.warm_directions, guess.right(0, block), block, seed, dtype)
+        lanczos, before = _Lanczos(parts, weights, start, block, False), np.zeros(0)
         while True:
-            svd = yield from lanczos.advance(2 if lanczos.reads else 4, 0.15)
+            svd = yield from lanczos.advance(
+                2 if lanczos.reads or guess else 4,
+                0.15,
+                large and guess is None and block >= _WIDE_BLOCK,
+            )
             values, count = svd.head.values, (yield from needed(svd.head))
-            inside = count < len(values) or svd.head.whole
+            inside = count < 0.9 * len(values) or svd.head.whole
             if dtype == "float32" and inside and _is_steep(values, max(count, 1)):
                 break
-            settled = count <= min(len(before), len(values)) and np.allclose(before[:count], values[:count], _SETTLED, 0)
-            if svd.head.whole or (inside and (settled or math.prod(parts.shape) >= _LARGE_VALUES)):
+            settled = count <= min(len(before), len(values)) and np.allclose(
+                before[:count], values[:count], _SETTLED, 0
+            )
+            if svd.head.whole or (inside and (settled or large)):
                 return svd
             if lanczos.size >= max(MAX_BASIS, 4 * block):
                 return Svd(svd.head, svd.basis, svd.factors, [], capped=not inside)

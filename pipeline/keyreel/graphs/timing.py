@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from keyreel.memory import reuse_freed_memory
+
 P = ParamSpec("P")
 T = TypeVar("T")
 _seconds: Counter[str] = Counter()
@@ -17,6 +19,7 @@ def timed(stage: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
         def run(*arguments: P.args, **options: P.kwargs) -> T:
+            reuse_freed_memory()
             started = time.perf_counter()
             try:
                 return function(*arguments, **options)

@@ -23,13 +23,22 @@ class Factors:
     values: Array
     right: Array
     left: Array
+    multiplicity: Array
+    """How many singular values each of `values` stands for: 1 once it has converged, give or take noise."""
     tail_sum: Array
     """Entry i estimates the sum of all singular values from the i-th on, seen or not."""
 
 
 def first_directions(width: int, count: int, seed: int, dtype: str) -> Array:
-    probes = np.random.default_rng(seed).standard_normal((width, count), np.float32)
-    return _orthonormal(probes.astype(dtype))
+    probes = np.random.default_rng(seed).random((width, count), np.float32) - 0.5
+    directions = _orthonormal(probes.astype(dtype, copy=False))
+    return directions if 4 * count < width else _orthonormal(directions)
+
+
+def warm_directions(guess: Array, count: int, seed: int, dtype: str) -> Array:
+    """Directions that begin with a guess at the leading vectors."""
+    fresh = first_directions(len(guess), count, seed, dtype)[:, guess.shape[1] :]
+    return _orthonormal(_orthonormal(np.hstack([guess.astype(dtype), fresh])))
 
 
 def multiply(blocks: Iterable[Array], directions: Array) -> tuple[Array, Array, float]:
@@ -52,29 +61,36 @@ def extend(basis: Sequence[Array], product: Array) -> tuple[Array, Array]:
     # Noise at the level of rounding supplies fresh directions once the rank of X is exhausted.
     noise = np.random.default_rng(known).random(rest.shape, np.float32) - 0.5
     rest += noise * max(np.finfo(rest.dtype).eps, 1e-13)
-    for _ in range(2):
-        for block in basis:
+    # In exact arithmetic only the last two blocks overlap the product. Further rounds mend rounding.
+    for blocks in (basis[-2:], basis, *([basis] if 2 * known > len(product) else [])):
+        for block in blocks:
             rest -= block @ (block.T @ rest)
         rest = _orthonormal(rest)
-    return rest, np.vstack([block.T @ product for block in (*basis, rest)]).astype(np.float64)
+    coefficients = np.vstack([block.T @ product for block in (*basis[-2:], rest)])
+    return rest, np.pad(
+        coefficients.astype(np.float64), ((known + count - len(coefficients), 0), (0, 0))
+    )
 
 
 def _orthonormal(columns: Array) -> Array:
-    """Cholesky QR, several times faster than Householder's, which takes over where it would fail."""
-    precise = columns.astype(np.float64)
-    gram = precise.T @ precise
-    spread = np.linalg.eigvalsh(gram)
-    if len(spread) and spread[0] > 1e-9 * spread[-1]:
-        result = precise @ np.linalg.inv(np.linalg.cholesky(gram)).T
-    else:
-        result = np.linalg.qr(precise).Q
-    return np.asarray(result, columns.dtype)
+    """Cholesky QR in the least precision that their condition allows, and Householder's failing that."""
+    for dtype, least_ratio in ((columns.dtype, 0.1), (np.float64, 1e-9)):
+        values = columns.astype(dtype, copy=False)
+        gram = (values.T @ values).astype(np.float64)
+        spread = np.linalg.eigvalsh(gram)
+        if len(spread) and spread[0] > least_ratio * spread[-1]:
+            return np.asarray(
+                values @ np.linalg.inv(np.linalg.cholesky(gram)).T.astype(dtype), columns.dtype
+            )
+    return np.asarray(np.linalg.qr(values).Q, columns.dtype)
 
 
-def factors(coefficients: Sequence[Array], energy: float) -> Factors:
+def factors(coefficients: Sequence[Array], energy: float, width: int) -> Factors:
     """The SVD that the reads so far give, from what `extend` returned for each."""
     size = sum(block.shape[1] for block in coefficients)
-    projected = np.hstack([np.pad(c, ((0, len(coefficients[-1]) - len(c)), (0, 0))) for c in coefficients])
+    projected = np.hstack(
+        [np.pad(c, ((0, len(coefficients[-1]) - len(c)), (0, 0))) for c in coefficients]
+    )
     projected[:size] = np.triu(projected[:size]) + np.triu(projected[:size], 1).T
     whitening, shift = _inverse_root(projected[:size])
     root = (projected + shift * np.eye(*projected.shape)) @ whitening
@@ -84,7 +100,9 @@ def factors(coefficients: Sequence[Array], energy: float) -> Factors:
     rotation = rotation[:, : len(values)]
     right = root @ rotation / np.sqrt(squares[: len(values)])
     left = whitening @ rotation * (np.sqrt(squares[: len(values)]) / values)
-    return Factors(values, right, left, _tail_sums(values, right[: coefficients[0].shape[1]], energy))
+    probes = coefficients[0].shape[1]
+    multiplicity = np.square(right[:probes]).sum(axis=0) * width / probes
+    return Factors(values, right, left, multiplicity, _tail_sums(values, multiplicity, energy))
 
 
 def _inverse_root(gram: Array) -> tuple[Array, float]:
@@ -97,21 +115,35 @@ def _inverse_root(gram: Array) -> tuple[Array, float]:
             shift *= 30
 
 
-def _tail_sums(values: Array, overlap: Array, energy: float) -> Array:
+def _tail_sums(values: Array, weights: Array, energy: float) -> Array:
     """Lanczos quadrature, free of charge: the random start block is its set of probes.
 
     A vector's overlap with that block says how many singular values it stands for. That gives the
     tail's ratio of sum to energy, and the tail's energy is known exactly.
     """
-    weights = np.square(overlap).sum(axis=0)
     sums, energies = (np.cumsum((weights * values**power)[::-1])[::-1] for power in (1, 2))
     left_over = (energy - np.cumsum(values**2) + values**2).clip(min=0)
     return np.asarray(left_over * sums / np.maximum(energies, 1e-300))
 
 
+def estimated_head(found: Factors) -> tuple[Array, float]:
+    """Leading singular values past those that have converged, and the sum of the rest.
+
+    Unconverged values are too sparse, each standing for several. Spreading them by their
+    multiplicities gives the spectrum three times as far, if the block is wide enough to average.
+    """
+    converged, reach = len(found.values) // 6, len(found.values) * 3 // 5
+    shares = found.multiplicity[converged:]
+    places = converged + np.cumsum(shares) - shares / 2
+    spread = np.interp(np.arange(converged, reach) + 0.5, places, found.values[converged:])
+    return np.r_[found.values[:converged], spread], max(
+        0.0, float(found.tail_sum[converged] - spread.sum())
+    )
+
+
 def significant(values: Array) -> Array:
     """The descending values that are more than rounding."""
-    return values[values > max(NEGLIGIBLE * values[0], 1e-30)]
+    return values[values > max(NEGLIGIBLE * values.max(initial=0), 1e-30)]
 
 
 def combine(blocks: Sequence[Array], weights: Array) -> Array:

@@ -38,13 +38,17 @@ class Counts(Struct, kw_only=True):
             counts.quiet += is_quiet(result)
             counts.keyframes += len(result.keyframes)
             counts.hits += len(result.hits)
-            counts.hours += (result.duration_s - sum(end - start for start, end in result.unread)) / 3600
+            counts.hours += (
+                result.duration_s - sum(end - start for start, end in result.unread)
+            ) / 3600
             counts.skipped_hours += result.skipped_s / 3600
         return counts
 
     @classmethod
     def total(cls, parts: list["Counts"]) -> "Counts":
-        return cls(**{name: sum(getattr(part, name) for part in parts) for name in cls.__struct_fields__})
+        return cls(
+            **{name: sum(getattr(part, name) for part in parts) for name in cls.__struct_fields__}
+        )
 
 
 def is_quiet(result: VideoResult) -> bool:
@@ -91,12 +95,19 @@ def card_of(day: Day, serial: int, html: str) -> Card:
         serial=serial,
         counts=Counts.of(day.videos),
         hit_counts={action: len(found) for action, found in hits.items()},
-        best_hits={action: sorted(found, key=lambda each: -each.hit.score)[:LISTED] for action, found in hits.items()},
-        problems=[replace(r, summary=None, findings=None) for r in day.videos if r.status != "ok"][:LISTED],
+        best_hits={
+            action: sorted(found, key=lambda each: -each.hit.score)[:LISTED]
+            for action, found in hits.items()
+        },
+        problems=[replace(r, summary=None, findings=None) for r in day.videos if r.status != "ok"][
+            :LISTED
+        ],
         gaps=day.gaps,
         blackouts=day.blackouts,
         first=day.timed[0].started if day.clocked else None,
-        last=moment_in(latest, latest.duration_s) if day.clocked and latest.status != "pending" else None,
+        last=moment_in(latest, latest.duration_s)
+        if day.clocked and latest.status != "pending"
+        else None,
         last_written=max(result.modified for result in day.videos),
         longest_s=max(result.duration_s for result in day.videos),
         html=html,
@@ -115,21 +126,49 @@ def camera_health(cards: Iterable[Card], nightly: bool, recent_days: int = 7) ->
     """Cameras that have something wrong on their latest days. Only a nightly run expects no gaps."""
     by_camera = {
         camera: list(days)[-recent_days:]
-        for camera, days in groupby(sorted(cards, key=lambda card: (card.camera, card.date)), lambda card: card.camera)
+        for camera, days in groupby(
+            sorted(cards, key=lambda card: (card.camera, card.date)), lambda card: card.camera
+        )
     }
-    last = {camera: days[-1].last or datetime.fromtimestamp(days[-1].last_written, UTC) for camera, days in by_camera.items()}
+    last = {
+        camera: days[-1].last or datetime.fromtimestamp(days[-1].last_written, UTC)
+        for camera, days in by_camera.items()
+    }
     # Times with and without a zone cannot be compared to within an hour.
-    newest = {zoned: max((unix_time(at) for at in last.values() if bool(at.tzinfo) == zoned), default=0) for zoned in (False, True)}
+    newest = {
+        zoned: max((unix_time(at) for at in last.values() if bool(at.tzinfo) == zoned), default=0)
+        for zoned in (False, True)
+    }
     found = []
     for camera, days in by_camera.items():
-        between = [(a.last, b.first) for a, b in pairwise(days) if a.last and b.first and unix_time(b.first) - unix_time(a.last) > GAP_S]
-        gaps = sorted([*between, *(gap for day in days for gap in day.gaps)], key=lambda gap: unix_time(gap[0]))
+        between = [
+            (a.last, b.first)
+            for a, b in pairwise(days)
+            if a.last and b.first and unix_time(b.first) - unix_time(a.last) > GAP_S
+        ]
+        gaps = sorted(
+            [*between, *(gap for day in days for gap in day.gaps)],
+            key=lambda gap: unix_time(gap[0]),
+        )
         seconds: Counter[str] = Counter()
         for day in days:
             seconds.update(day.blackouts)
-        behind = newest[bool(last[camera].tzinfo)] - unix_time(last[camera]) > max(_BEHIND_S, 3 * days[-1].longest_s)
-        silent = nightly and not days[-1].counts.pending and (behind or time.time() - days[-1].last_written > _SILENT_S)
+        behind = newest[bool(last[camera].tzinfo)] - unix_time(last[camera]) > max(
+            _BEHIND_S, 3 * days[-1].longest_s
+        )
+        silent = (
+            nightly
+            and not days[-1].counts.pending
+            and (behind or time.time() - days[-1].last_written > _SILENT_S)
+        )
         gaps = gaps if nightly else []
         if gaps or seconds or silent:
-            found.append(CameraHealth(camera=camera, gaps=gaps[-LISTED:], blackout_s=dict(seconds), silent_since=last[camera] if silent else None))
+            found.append(
+                CameraHealth(
+                    camera=camera,
+                    gaps=gaps[-LISTED:],
+                    blackout_s=dict(seconds),
+                    silent_since=last[camera] if silent else None,
+                )
+            )
     return found

@@ -46,14 +46,22 @@ class Mark:
 class Day:
     def __init__(self, results: Sequence[VideoResult]) -> None:
         self.camera, self.date = results[0].camera, results[0].day
-        self.clocked = all(result.started for result in results if result.duration_s) and any(r.started for r in results)
-        self.videos = sorted(results, key=lambda r: unix_time(r.started) if self.clocked and r.started else 0.0)
+        self.clocked = all(result.started for result in results if result.duration_s) and any(
+            r.started for r in results
+        )
+        self.videos = sorted(
+            results, key=lambda r: unix_time(r.started) if self.clocked and r.started else 0.0
+        )
         self.timed = [result for result in self.videos if result.started or not self.clocked]
         if self.clocked:
             self.starts = [unix_time(result.started) for result in self.timed if result.started]
         else:
-            self.starts = list(accumulate((result.duration_s for result in self.timed), initial=0.0))[:-1]
-        self.ends = [start + result.duration_s for start, result in zip(self.starts, self.timed, strict=True)]
+            self.starts = list(
+                accumulate((result.duration_s for result in self.timed), initial=0.0)
+            )[:-1]
+        self.ends = [
+            start + result.duration_s for start, result in zip(self.starts, self.timed, strict=True)
+        ]
         self.length_s = max(self.ends) - self.starts[0]
 
     @cached_property
@@ -80,7 +88,9 @@ class Day:
             step = result.duration_s / max(1, len(values))
             for place, value in enumerate(values):
                 if value:
-                    low, high = (int(self.share(start + at * step) * _STEPS) for at in (place, place + 0.99))
+                    low, high = (
+                        int(self.share(start + at * step) * _STEPS) for at in (place, place + 0.99)
+                    )
                     for index in range(min(low, _STEPS - 1), min(high + 1, _STEPS)):
                         peaks[index] = max(peaks[index], value)
         return peaks
@@ -88,11 +98,21 @@ class Day:
     @cached_property
     def marks(self) -> list[Mark]:
         marks = [
-            Mark("gap", self.share(unix_time(start)), self.share(unix_time(end)), f"No recording {start:%H:%M:%S}–{end:%H:%M:%S}")
+            Mark(
+                "gap",
+                self.share(unix_time(start)),
+                self.share(unix_time(end)),
+                f"No recording {start:%H:%M:%S}–{end:%H:%M:%S}",
+            )
             for start, end in self.gaps
         ]
         for start, result in zip(self.starts, self.timed, strict=True):
-            marks += [Mark(kind, self.share(start + a), self.share(start + b), f"{label} in {result.video}") for kind, label, (a, b) in flaws_and_hits(result)]
+            marks += [
+                Mark(
+                    kind, self.share(start + a), self.share(start + b), f"{label} in {result.video}"
+                )
+                for kind, label, (a, b) in flaws_and_hits(result)
+            ]
         return marks[:500]
 
     @cached_property
@@ -106,8 +126,14 @@ class Day:
                 repeated.add((weaker[0].video, weaker[1].frame))
         ranked = []
         for place, result in enumerate(self.videos):
-            frames = sorted((f for f in result.keyframes if (result.video, f.frame) not in repeated), key=lambda f: -f.score)
-            ranked += [(-(frame.score + 0.05) / (1 + rank), place, frame.frame, frame) for rank, frame in enumerate(frames)]
+            frames = sorted(
+                (f for f in result.keyframes if (result.video, f.frame) not in repeated),
+                key=lambda f: -f.score,
+            )
+            ranked += [
+                (-(frame.score + 0.05) / (1 + rank), place, frame.frame, frame)
+                for rank, frame in enumerate(frames)
+            ]
         best = sorted(sorted(ranked)[:DIGEST_SIZE], key=lambda each: each[1:3])
         return [(self.videos[place], frame) for _, place, _, frame in best]
 
@@ -138,5 +164,8 @@ def _event_crosses(before: VideoResult, after: VideoResult) -> bool:
         pause = unix_time(after.started) - unix_time(before.started) - before.duration_s
     else:
         pause = after.modified - after.duration_s - before.modified
-    at_edges = before.keyframes[-1].end_s > before.duration_s - _EDGE_S and after.keyframes[0].start_s < _EDGE_S
+    at_edges = (
+        before.keyframes[-1].end_s > before.duration_s - _EDGE_S
+        and after.keyframes[0].start_s < _EDGE_S
+    )
     return at_edges and abs(pause) <= min(GAP_S, after.duration_s / 2)

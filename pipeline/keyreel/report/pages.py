@@ -42,14 +42,28 @@ def source_links(result: VideoResult, out: str) -> str:
 
 def _area(values: Sequence[int]) -> str:
     """An SVG path for steps from 0 to 99, in a box of 1000 by 100."""
-    changes = [(at, value) for at, value in enumerate(values) if value != (values[at - 1] if at else 0)]
-    return "M0 100" + "".join(f"H{1000 * at / len(values):.0f}V{100 - max(value, 6 * bool(value))}" for at, value in changes) + "H1000V100Z"
+    changes = [
+        (at, value) for at, value in enumerate(values) if value != (values[at - 1] if at else 0)
+    ]
+    return (
+        "M0 100"
+        + "".join(
+            f"H{1000 * at / len(values):.0f}V{100 - max(value, 6 * bool(value))}"
+            for at, value in changes
+        )
+        + "H1000V100Z"
+    )
 
 
 def _video_marks(result: VideoResult) -> list[Mark]:
     stretches = [("stretch", "Stretch", (each.start_s, each.end_s)) for each in result.keyframes]
     return [
-        Mark(kind, start / (result.duration_s or 1), end / (result.duration_s or 1), f"{label} {offset_text(start)}–{offset_text(end)}")
+        Mark(
+            kind,
+            start / (result.duration_s or 1),
+            end / (result.duration_s or 1),
+            f"{label} {offset_text(start)}–{offset_text(end)}",
+        )
         for kind, label, (start, end) in (*stretches, *flaws_and_hits(result))
     ]
 
@@ -99,7 +113,18 @@ def chapters(result: VideoResult) -> str:
 
     cues = ["WEBVTT"]
     for number, each in enumerate(result.keyframes, 1):
-        actions = sorted({action for action, hit in result.hits if hit.start_s < each.end_s and hit.end_s > each.start_s})
-        title = " ".join(f"{words.when(result, each.time_s)} {', '.join(actions) or f'Key-frame {number}'}".split())
-        cues.append(f"{number}\n{stamp(each.start_s)} --> {stamp(max(each.end_s, each.start_s + 0.001))}\n{html.escape(title, quote=False)}")
+        actions = sorted(
+            {
+                action
+                for action, hit in result.hits
+                if hit.start_s < each.end_s and hit.end_s > each.start_s
+            }
+        )
+        title = " ".join(
+            f"{words.when(result, each.time_s)} {', '.join(actions) or f'Key-frame {number}'}".split()
+        )
+        cues.append(
+            f"{number}\n{stamp(each.start_s)} --> {stamp(max(each.end_s, each.start_s + 0.001))}\n"
+            f"{html.escape(title, quote=False)}"
+        )
     return "\n\n".join(cues) + "\n"

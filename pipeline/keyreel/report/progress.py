@@ -24,7 +24,7 @@ class _Lines:
 @contextlib.contextmanager
 def progress_bar(label: str, total: float, shown: bool) -> Iterator[Callable[[float], None]]:
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    with tqdm(  # type: ignore[call-overload]
+    with tqdm(
         desc=label,
         total=total,
         disable=not shown,
@@ -36,4 +36,8 @@ def progress_bar(label: str, total: float, shown: bool) -> Iterator[Callable[[fl
         smoothing=0.05,
         leave=not live,
     ) as bar:
-        yield lambda amount: bar.update(min(amount, total - bar.n))
+
+        def advance(amount: float) -> None:
+            bar.update(min(amount, total - bar.n))
+
+        yield advance

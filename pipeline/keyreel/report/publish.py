@@ -10,8 +10,17 @@ import msgspec
 from keyreel import files
 from keyreel.records import VideoResult
 from keyreel.report import pages, tables
-from keyreel.report.cards import LISTED, CameraHealth, Card, Counts, RankedHit, camera_health, card_of
+from keyreel.report.cards import (
+    LISTED,
+    CameraHealth,
+    Card,
+    Counts,
+    RankedHit,
+    camera_health,
+    card_of,
+)
 from keyreel.report.days import Day
+from keyreel.store import sealed
 from keyreel.store.ledger import FOLDER, Ledger, page_of
 
 _DAYS_IN_FULL = 120
@@ -33,10 +42,7 @@ class Overview:
 
 
 def _published(out: str) -> _Published:
-    try:
-        return msgspec.json.decode(files.read(f"{out}/{FOLDER}/published.json") or b"", type=_Published)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return _Published()
+    return sealed.read(f"{out}/{FOLDER}/published.json", _Published) or _Published()
 
 
 def overview(out: str, nightly: bool) -> Overview:
@@ -45,16 +51,37 @@ def overview(out: str, nightly: bool) -> Overview:
 
 
 def _overview(cards: list[Card], nightly: bool) -> Overview:
-    problems = [result for card in sorted(cards, key=lambda card: card.date, reverse=True) for result in card.problems]
-    return Overview(Counts.total([card.counts for card in cards]), camera_health(cards, nightly), problems[:LISTED])
+    problems = [
+        result
+        for card in sorted(cards, key=lambda card: card.date, reverse=True)
+        for result in card.problems
+    ]
+    return Overview(
+        Counts.total([card.counts for card in cards]),
+        camera_health(cards, nightly),
+        problems[:LISTED],
+    )
 
 
-def publish(ledger: Ledger, new: Sequence[VideoResult], notices: Sequence[str], day_recaps: bool) -> Overview:
+def publish(
+    ledger: Ledger, new: Sequence[VideoResult], notices: Sequence[str], day_recaps: bool
+) -> Overview:
     """`new` is what this run did; `notices` are troubles that belong to no one video."""
     out, catalog, state = ledger.out, ledger.catalog, _published(ledger.out)
-    design = files.digest(*(path.read_bytes() for folder in (pages.TEMPLATES, pages.ASSETS) for path in sorted(folder.iterdir())), day_recaps)
+    design = files.digest(
+        *(
+            path.read_bytes()
+            for folder in (pages.TEMPLATES, pages.ASSETS)
+            for path in sorted(folder.iterdir())
+        ),
+        day_recaps,
+    )
     since = state.serial if state.design == design and files.exists(f"{out}/index.html") else -1
-    changed = [shard for shard, serial in catalog.shards.items() if serial > since or shard not in state.cards]
+    changed = [
+        shard
+        for shard, serial in catalog.shards.items()
+        if serial > since or shard not in state.cards
+    ]
     gone = {shard: state.cards.pop(shard) for shard in state.cards.keys() - catalog.shards.keys()}
     if since < 0:
         for asset in pages.ASSETS.iterdir():
@@ -81,18 +108,38 @@ def publish(ledger: Ledger, new: Sequence[VideoResult], notices: Sequence[str], 
     for card in cards:
         hit_counts.update(card.hit_counts)
     for action, ranked in hits.items():
-        _write_if_changed(f"{out}/{pages.action_page(action)}", pages.render("action.html", out=out, action=action, hits=ranked, total=hit_counts[action]))
+        _write_if_changed(
+            f"{out}/{pages.action_page(action)}",
+            pages.render(
+                "action.html", out=out, action=action, hits=ranked, total=hit_counts[action]
+            ),
+        )
     whole = _overview(cards, catalog.nightly)
-    page = pages.render("index.html", cards=cards, whole=whole, new=Counts.of(new), since=state.serial, hit_counts=hit_counts, notices=notices)
+    page = pages.render(
+        "index.html",
+        cards=cards,
+        whole=whole,
+        new=Counts.of(new),
+        since=state.serial,
+        hit_counts=hit_counts,
+        notices=notices,
+    )
     _write_if_changed(f"{out}/index.html", page)
 
     unused = [path for path, serial in catalog.trash.items() if serial > state.serial]
     unused += [pages.action_page(action) for action in state.actions if action not in hits]
-    unused += [path for card in gone.values() for path in (pages.day_page(card.camera, card.date), day_recap(card.camera, card.date))]
+    unused += [
+        path
+        for card in gone.values()
+        for path in (pages.day_page(card.camera, card.date), day_recap(card.camera, card.date))
+    ]
     for path in unused:
         (files.remove_tree if path.endswith("/") else files.remove)(f"{out}/{path}".rstrip("/"))
     if changed or gone or state.serial != catalog.serial:
-        files.write(f"{out}/{FOLDER}/published.json", msgspec.json.encode(_Published(catalog.serial, design, state.cards, list(hits))))
+        sealed.write(
+            f"{out}/{FOLDER}/published.json",
+            _Published(catalog.serial, design, state.cards, list(hits)),
+        )
     return whole
 
 
@@ -104,11 +151,15 @@ def day_recap(camera: str, date: str) -> str:
     return f"recaps/{files.slug(f'{camera} {date}')}.day.mp4"
 
 
-def _write_tables(ledger: Ledger, fresh: dict[str, dict[str, bytes]], changed: bool, has_actions: bool) -> None:
+def _write_tables(
+    ledger: Ledger, fresh: dict[str, dict[str, bytes]], changed: bool, has_actions: bool
+) -> None:
     writer = None
     for table, rows in fresh.items():
         present = files.exists(f"{ledger.out}/{table}.csv")
-        if (changed and present) or (not present and (has_actions or table in ("videos", "keyframes"))):
+        if (changed and present) or (
+            not present and (has_actions or table in ("videos", "keyframes"))
+        ):
 
             def load(shard: str, table: str = table) -> bytes:
                 return tables.encoded(table, (record.result for record in ledger.records(shard)))
@@ -119,7 +170,10 @@ def _write_tables(ledger: Ledger, fresh: dict[str, dict[str, bytes]], changed: b
 
 def _write_video_pages(out: str, results: list[VideoResult]) -> None:
     def write(result: VideoResult) -> None:
-        files.write(f"{out}/{page_of(result.video)}", pages.render("video.html", out=out, result=result).encode())
+        files.write(
+            f"{out}/{page_of(result.video)}",
+            pages.render("video.html", out=out, result=result).encode(),
+        )
         for path in result.summary.exports if result.summary else ():
             if path.endswith(".vtt"):
                 files.write(f"{out}/{path}", pages.chapters(result).encode())
@@ -131,9 +185,19 @@ def _write_video_pages(out: str, results: list[VideoResult]) -> None:
 def _write_day(out: str, day: Day, serials: dict[str, int], recaps: bool) -> Card:
     card = card_of(day, max(serials.values()), "")
     recap = day_recap(day.camera, day.date)
-    values = {"out": out, "day": day, "card": card, "serials": serials, "recap": recap if recaps and files.exists(f"{out}/{recap}") else ""}
-    files.write(f"{out}/{pages.day_page(day.camera, day.date)}", pages.render("day.html", **values).encode())
-    card.html = pages.render("card.html", root="", listed=len(day.videos) <= _VIDEOS_ON_A_CARD, **values)
+    values = {
+        "out": out,
+        "day": day,
+        "card": card,
+        "serials": serials,
+        "recap": recap if recaps and files.exists(f"{out}/{recap}") else "",
+    }
+    files.write(
+        f"{out}/{pages.day_page(day.camera, day.date)}", pages.render("day.html", **values).encode()
+    )
+    card.html = pages.render(
+        "card.html", root="", listed=len(day.videos) <= _VIDEOS_ON_A_CARD, **values
+    )
     return card
 
 
@@ -142,7 +206,10 @@ def _best_hits(cards: list[Card]) -> dict[str, list[RankedHit]]:
     for card in cards:
         for action, ranked in card.best_hits.items():
             hits.setdefault(action, []).extend(ranked)
-    return {action: sorted(hits[action], key=lambda each: -each.hit.score)[:LISTED] for action in sorted(hits)}
+    return {
+        action: sorted(hits[action], key=lambda each: -each.hit.score)[:LISTED]
+        for action in sorted(hits)
+    }
 
 
 def _write_if_changed(path: str, page: str) -> None:

@@ -5,11 +5,11 @@ import io
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import msgspec
 import xxhash
 
 from keyreel import files
 from keyreel.records import VideoResult
+from keyreel.store import sealed
 from keyreel.store.ledger import FOLDER
 
 Row = Sequence[object]
@@ -19,12 +19,29 @@ Lengths = dict[str, int]
 
 def _videos(result: VideoResult) -> Iterator[Row]:
     started = result.started.isoformat() if result.started else ""
-    yield (result.video, result.status, result.duration_s, len(result.keyframes), result.message, started, result.skipped_s, result.store)
+    yield (
+        result.video,
+        result.status,
+        result.duration_s,
+        len(result.keyframes),
+        result.message,
+        started,
+        result.skipped_s,
+        result.store,
+    )
 
 
 def _keyframes(result: VideoResult) -> Iterator[Row]:
     for each in result.keyframes:
-        yield result.video, each.frame, each.time_s, each.start_s, each.end_s, each.score, each.image
+        yield (
+            result.video,
+            each.frame,
+            each.time_s,
+            each.start_s,
+            each.end_s,
+            each.score,
+            each.image,
+        )
 
 
 def _actions(result: VideoResult) -> Iterator[Row]:
@@ -57,7 +74,11 @@ def encoded(table: str, results: Iterable[VideoResult]) -> bytes:
 
 def _inert(cell: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        else cell
+    )
 
 
 class Tables:
@@ -65,12 +86,15 @@ class Tables:
 
     def __init__(self, out: str) -> None:
         self._out, self._path = out, f"{out}/{FOLDER}/tables.json"
-        try:
-            self._ours = msgspec.json.decode(files.read(self._path) or b"", type=dict[str, dict[str, Lengths]])
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            self._ours = {}
+        self._ours = sealed.read(self._path, dict[str, dict[str, Lengths]]) or {}
 
-    def write(self, table: str, shards: Sequence[str], fresh: dict[str, bytes], load: Callable[[str], bytes]) -> None:
+    def write(
+        self,
+        table: str,
+        shards: Sequence[str],
+        fresh: dict[str, bytes],
+        load: Callable[[str], bytes],
+    ) -> None:
         """Write one table from `fresh` rows, the old table's, and `load` for any shard in neither."""
         path, header = f"{self._out}/{table}.csv", TABLES[table][0].encode() + b"\r\n"
         old = files.read(path)
@@ -85,10 +109,16 @@ class Tables:
         content = b"".join([header, *parts.values()])
         if old and old_lengths is None and old != content:
             # Someone corrected it, perhaps to train on it, or it is not ours at all.
-            files.write(f"{self._out}/{table}.edited-{time.strftime('%Y%m%d-%H%M%S')}-{old_digest[:4]}.csv", old, durable=True)
+            files.write(
+                f"{self._out}/{table}.edited-{time.strftime('%Y%m%d-%H%M%S')}-{old_digest[:4]}.csv",
+                old,
+                durable=True,
+            )
         # Both versions are on record before the swap, so a crash leaves a table that is known.
         lengths = {shard: len(part) for shard, part in parts.items()}
-        self._ours[table] = ({} if old_lengths is None else {old_digest: old_lengths}) | {xxhash.xxh3_64_hexdigest(content): lengths}
-        files.write(self._path, msgspec.json.encode(self._ours))
+        self._ours[table] = ({} if old_lengths is None else {old_digest: old_lengths}) | {
+            xxhash.xxh3_64_hexdigest(content): lengths
+        }
+        sealed.write(self._path, self._ours)
         if content != old:
             files.write(path, content, durable=True)

@@ -25,16 +25,37 @@ def when(result: VideoResult, seconds: float) -> str:
 
 
 def tally(counts: Counts) -> str:
-    parts = [counted(counts.videos, "video"), f"{length(counts.hours * 3600)} read", counted(counts.keyframes, "key-frame")]
+    parts = [
+        counted(counts.videos, "video"),
+        f"{length(counts.hours * 3600)} read",
+        counted(counts.keyframes, "key-frame"),
+    ]
     parts += [counted(counts.hits, "action hit")] if counts.hits else []
-    parts += [f"{getattr(counts, kind):,} {kind}" for kind in ("quiet", "partial", "failed", "pending") if getattr(counts, kind)]
+    parts += [
+        f"{getattr(counts, kind):,} {kind}"
+        for kind in ("quiet", "partial", "failed", "pending")
+        if getattr(counts, kind)
+    ]
     return ", ".join(parts)
 
 
 def camera_trouble(health: CameraHealth) -> str:
-    parts = [f"No recording since {health.silent_since:%Y-%m-%d %H:%M %Z}".strip()] if health.silent_since else []
-    parts += [f"The picture was {kind} for {length(seconds)}" for kind, seconds in health.blackout_s.items()]
+    parts = (
+        [f"No recording since {health.silent_since:%Y-%m-%d %H:%M %Z}".strip()]
+        if health.silent_since
+        else []
+    )
+    parts += [
+        f"The picture was {kind} for {length(seconds)}"
+        for kind, seconds in health.blackout_s.items()
+    ]
     if health.gaps:
-        named = ", ".join(f"{length(unix_time(end) - unix_time(start))} from {start:%Y-%m-%d %H:%M:%S}" for start, end in health.gaps[-_GAPS_NAMED:])
-        parts.append(f"{counted(len(health.gaps), 'gap')} in the recording{', the latest' if len(health.gaps) > _GAPS_NAMED else ''}: {named}")
+        named = ", ".join(
+            f"{length(unix_time(end) - unix_time(start))} from {start:%Y-%m-%d %H:%M:%S}"
+            for start, end in health.gaps[-_GAPS_NAMED:]
+        )
+        parts.append(
+            f"{counted(len(health.gaps), 'gap')} in the recording"
+            f"{', the latest' if len(health.gaps) > _GAPS_NAMED else ''}: {named}"
+        )
     return ". ".join(parts) + ". Check the camera and its recorder."

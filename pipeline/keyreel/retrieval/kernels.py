@@ -15,9 +15,9 @@ _REACH = 11.0  # σ, past which the window is below 1e-13
 def _compiled(function: F) -> F:
     options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "nnan", "nsz", "contract"}}
     try:
-        return numba.njit(function, cache=True, **options)  # type: ignore[no-any-return,call-overload]
+        return numba.njit(function, cache=True, **options)  # type: ignore[no-any-return]
     except RuntimeError:  # no folder to cache in
-        return numba.njit(function, **options)  # type: ignore[no-any-return,call-overload]
+        return numba.njit(function, **options)  # type: ignore[no-any-return]
 
 
 @_compiled
@@ -47,7 +47,9 @@ def intersections(histograms: Array) -> Array:
 
 
 @_compiled
-def window_sums(pixels: Array, frames: Array, words: Array, spatial: Array, temporal: Array) -> Array:
+def window_sums(
+    pixels: Array, frames: Array, words: Array, spatial: Array, temporal: Array
+) -> Array:
     """(point, tree, σ in space, σ in time): the sum in equation 10, over points of the same word.
 
     Points are in order of time and only near ones are visited, so the cost is linear in length.
@@ -66,7 +68,9 @@ def window_sums(pixels: Array, frames: Array, words: Array, spatial: Array, temp
                 if words[this, tree] != words[other, tree]:
                     continue
                 if not weighed:
-                    distance = (pixels[this, 0] - pixels[other, 0]) ** 2 + (pixels[this, 1] - pixels[other, 1]) ** 2
+                    distance = (pixels[this, 0] - pixels[other, 0]) ** 2 + (
+                        pixels[this, 1] - pixels[other, 1]
+                    ) ** 2
                     for s in range(len(spatial)):
                         in_space[s] = np.exp(-min(distance / (2 * spatial[s]) ** 2, 50.0))
                     for t in range(len(temporal)):

@@ -41,7 +41,9 @@ class Svm:
         return np.asarray(self.vectors.bin_sums(histograms, self.coefficients) + self.bias * shares)
 
     def decide(self, histograms: Array) -> Array:
-        return np.asarray(self.vectors.bin_sums(histograms, self.coefficients).sum(axis=1) + self.bias)
+        return np.asarray(
+            self.vectors.bin_sums(histograms, self.coefficients).sum(axis=1) + self.bias
+        )
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Classifier:
     first: Svm
     second: Svm | None = None
 
-    def judge(self, histograms: Array, points: Array, crowded: Array | None = None) -> tuple[Array, Array]:
+    def judge(
+        self, histograms: Array, points: Array, crowded: Array | None = None
+    ) -> tuple[Array, Array]:
         """Each row's score, which is positive where the action is detected, and its bins' support.
 
         `points` counts each row's points; `crowded` is needed where there is a second SVM.
@@ -58,12 +62,16 @@ class Classifier:
         saliency, threshold = self.choices.saliency, self.choices.threshold
         if self.second is None or saliency is None or crowded is None:
             # With the threshold counted as bias, the points' evidence sums to the score.
-            evidence = Svm(self.first.vectors, self.first.coefficients, self.first.bias - threshold).support(histograms, "histogram")
+            evidence = Svm(
+                self.first.vectors, self.first.coefficients, self.first.bias - threshold
+            ).support(histograms, "histogram")
             scores = evidence.sum(axis=1)
         else:
             evidence = self.first.support(histograms, saliency.regime)
             scores = self.second.decide(support.boosted(histograms, evidence, crowded)) - threshold
-        return np.where(points < self.choices.fewest_points, np.minimum(scores, 0) - 1, scores), evidence
+        return np.where(
+            points < self.choices.fewest_points, np.minimum(scores, 0) - 1, scores
+        ), evidence
 
 
 class Quality(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Sets of interest points, and what surrounds each point in time."""
 
+import itertools
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -44,34 +45,58 @@ class PointSet:
         return np.hstack([self.descriptors, self.scales, self.context], dtype=np.float32)
 
 
-def with_context(time: Array, pixels: Array, scales: Array, descriptors: Array, covered: Interval) -> PointSet:
+def with_context(
+    time: Array, pixels: Array, scales: Array, descriptors: Array, covered: Interval
+) -> PointSet:
     """Describe, for each point, how busy the seconds before and after it are, and where.
 
     A point's own patch lasts half a second, in which sitting down and standing up look alike.
     What tells them apart is whether the subject was travelling before, and is still after.
     """
     where = pixels.astype(np.float64) / 160
-    sums = np.vstack([np.zeros(4), np.cumsum(np.c_[np.ones(len(time)), where, np.square(where).sum(axis=1)], axis=0)])
+    sums = np.vstack(
+        [
+            np.zeros(4),
+            np.cumsum(np.c_[np.ones(len(time)), where, np.square(where).sum(axis=1)], axis=0),
+        ]
+    )
 
     def between(early: float, late: float) -> tuple[Array, Array, Array, Array]:
-        total = sums[np.searchsorted(time, time + late + 1e-6)] - sums[np.searchsorted(time, time + early + 1e-6)]
+        total = (
+            sums[np.searchsorted(time, time + late + 1e-6)]
+            - sums[np.searchsorted(time, time + early + 1e-6)]
+        )
         seconds = (time + late).clip(*covered) - (time + early).clip(*covered)
         centre = total[:, 1:3] / total[:, :1].clip(min=1)
-        spread = np.sqrt((total[:, 3] / total[:, 0].clip(min=1) - np.square(centre).sum(axis=1)).clip(min=0))
+        spread = np.sqrt(
+            (total[:, 3] / total[:, 0].clip(min=1) - np.square(centre).sum(axis=1)).clip(min=0)
+        )
         return total[:, 0] / seconds.clip(min=0.04), centre, spread, seconds >= (late - early) / 2
 
     rate, centre, spread, _ = between(-_LAGS_S[0], _LAGS_S[0])
     columns, reach = [np.sqrt(rate), spread], np.zeros(len(time), np.uint8)
-    for near, far in zip(_LAGS_S, _LAGS_S[1:], strict=False):
+    for near, far in itertools.pairwise(_LAGS_S):
         sides = between(-far, -near), between(near, far)
         reach += sides[0][3] | sides[1][3]
         for other_rate, other_centre, other_spread, known in sides:
             # Beyond the video's ends, things are taken to go on as they are.
             other_rate = np.where(known, other_rate, rate)
             shift = np.hypot(*(other_centre - centre).T) * (known & (other_rate > 0))
-            columns += [np.sqrt(other_rate), other_rate / (other_rate + rate), shift, np.where(known, other_spread, spread)]
+            columns += [
+                np.sqrt(other_rate),
+                other_rate / (other_rate + rate),
+                shift,
+                np.where(known, other_spread, spread),
+            ]
     # Rounding hides the last bits of the running sums, which depend on where reading began.
-    return PointSet(time, pixels, scales, descriptors, np.stack(columns, axis=1).round(3).astype(np.float16), reach)
+    return PointSet(
+        time,
+        pixels,
+        scales,
+        descriptors,
+        np.stack(columns, axis=1).round(3).astype(np.float16),
+        reach,
+    )
 
 
 def usable_context(reach: Array) -> Array:

@@ -35,21 +35,27 @@ class Windows:
         return cls(covered[0], (length + 1e-6) / strides, _OVERLAP, strides - _OVERLAP + 1)
 
     def span(self, first: int, last: int) -> Interval:
-        return self.start_s + first * self.stride_s, self.start_s + (last + self.cells) * self.stride_s
+        return self.start_s + first * self.stride_s, self.start_s + (
+            last + self.cells
+        ) * self.stride_s
 
     def touching(self, span: Interval) -> range:
         first, last = (math.floor((edge - self.start_s) / self.stride_s) for edge in span)
         return range(max(0, first - self.cells + 1), min(self.count, last + 1))
 
 
-def scan(found: PointSet, words: Array, classifier: Classifier, windows: Windows, which: range) -> tuple[Array, Array]:
+def scan(
+    found: PointSet, words: Array, classifier: Classifier, windows: Windows, which: range
+) -> tuple[Array, Array]:
     """These windows' scores, and each point's evidence: its mean over the windows that hold it."""
     bins, trees = classifier.first.vectors.histograms.shape[1], words.shape[1]
     cells = len(which) + windows.cells - 1
     cell = np.floor((found.time - windows.start_s) / windows.stride_s).astype(int) - which.start
     edges = np.searchsorted(cell, np.arange(cells + 1))
     inside = slice(edges[0], edges[-1])
-    per_cell = np.bincount((cell[inside, None] * bins + words[inside]).ravel(), minlength=cells * bins).reshape(cells, bins)
+    per_cell = np.bincount(
+        (cell[inside, None] * bins + words[inside]).ravel(), minlength=cells * bins
+    ).reshape(cells, bins)
     counts = sum(per_cell[shift : shift + len(which)] for shift in range(windows.cells))
     assert isinstance(counts, np.ndarray)
 
@@ -57,7 +63,9 @@ def scan(found: PointSet, words: Array, classifier: Classifier, windows: Windows
     if saliency is not None:
         sigmas = [saliency.sigma_xy], [saliency.sigma_t]
         parts = [slice(edges[at], edges[at + windows.cells]) for at in range(len(which))]
-        crowded = np.stack([support.crowding(found[part], words[part], bins, *sigmas)[0, 0] for part in parts])
+        crowded = np.stack(
+            [support.crowding(found[part], words[part], bins, *sigmas)[0, 0] for part in parts]
+        )
         near = support.closeness(found[inside], words[inside], *sigmas)[:, :, 0, 0]
     points = counts.sum(axis=1) // trees
     window_scores, supports = classifier.judge(support.normalised(counts), points, crowded)
@@ -73,14 +81,19 @@ def scan(found: PointSet, words: Array, classifier: Classifier, windows: Windows
     return window_scores, evidence
 
 
-def hits(windows: Windows, window_scores: Array, support_over_time: Array, end_s: float) -> tuple[Hit, ...]:
+def hits(
+    windows: Windows, window_scores: Array, support_over_time: Array, end_s: float
+) -> tuple[Hit, ...]:
     """Runs of detected windows, each tightened to where its points speak for the action."""
     detected = np.convolve(window_scores > 0, np.ones(windows.cells)) > 0
     found = []
     for first, stop in runs(detected):
         last = stop - windows.cells
         start, end = windows.span(first, last)
-        ticks = np.arange(round(start / TICK_S), min(len(support_over_time), max(round(end / TICK_S), round(start / TICK_S) + 1)))
+        ticks = np.arange(
+            round(start / TICK_S),
+            min(len(support_over_time), max(round(end / TICK_S), round(start / TICK_S) + 1)),
+        )
         weights = support_over_time[ticks].clip(min=0) + 1e-9
         share = np.cumsum(weights) / weights.sum()
         early, late = ticks[np.searchsorted(share, (_TRIMMED, 1 - _TRIMMED))]

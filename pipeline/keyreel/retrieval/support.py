@@ -47,8 +47,13 @@ class Vectors:
         """(row, bin): Σ_j α_j min(p_i, z_ji)."""
         order, values = self._sorted
         alphas = coefficients[order]
-        below, passed = (np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (alphas * values, alphas))
-        places = np.stack([line.searchsorted(column) for line, column in zip(values, histograms.T, strict=True)], axis=1)
+        below, passed = (
+            np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (alphas * values, alphas)
+        )
+        places = np.stack(
+            [line.searchsorted(column) for line, column in zip(values, histograms.T, strict=True)],
+            axis=1,
+        )
         bins = np.arange(len(values))
         return np.asarray(below[bins, places] + histograms * (passed[:, -1] - passed[bins, places]))
 
@@ -60,19 +65,33 @@ def bias_shares(histograms: Array, regime: Regime, prevalence: Array) -> Array:
     return np.where(histograms.any(axis=1, keepdims=True), shares, even)
 
 
-def closeness(found: PointSet, words: Array, spatial: Sequence[float], temporal: Sequence[float]) -> Array:
+def closeness(
+    found: PointSet, words: Array, spatial: Sequence[float], temporal: Sequence[float]
+) -> Array:
     """(point, tree, σ in space, σ in time): how many points of its word stand near each point."""
     from keyreel.retrieval.kernels import window_sums
 
     pixels = np.ascontiguousarray(found.pixels, np.float64)
-    return window_sums(pixels, found.time * FRAME_RATE, np.ascontiguousarray(words), np.array(spatial, float), np.array(temporal, float))
+    return window_sums(
+        pixels,
+        found.time * FRAME_RATE,
+        np.ascontiguousarray(words),
+        np.array(spatial, float),
+        np.array(temporal, float),
+    )
 
 
-def crowding(found: PointSet, words: Array, bins: int, spatial: Sequence[float], temporal: Sequence[float]) -> Array:
+def crowding(
+    found: PointSet, words: Array, bins: int, spatial: Sequence[float], temporal: Sequence[float]
+) -> Array:
     """(σ in space, σ in time, bin): the mean closeness of each bin's points. No action changes it."""
-    near = closeness(found, words, spatial, temporal).reshape(words.size, len(spatial) * len(temporal))
+    near = closeness(found, words, spatial, temporal).reshape(
+        words.size, len(spatial) * len(temporal)
+    )
     sums = np.stack([np.bincount(words.ravel(), column, bins) for column in near.T])
-    return np.asarray(sums / np.bincount(words.ravel(), minlength=bins).clip(min=1)).reshape(len(spatial), len(temporal), bins)
+    return np.asarray(sums / np.bincount(words.ravel(), minlength=bins).clip(min=1)).reshape(
+        len(spatial), len(temporal), bins
+    )
 
 
 def boosted(histograms: Array, support: Array, crowded: Array) -> Array:

@@ -40,7 +40,9 @@ class Lesson:
         return cls(counts, Vectors(histograms), intersections(histograms), points, groups, crowded)
 
 
-def _fit(kernel: Array, truth: Array, inside: Array, cost: float, balanced: bool = True) -> tuple[Array, float]:
+def _fit(
+    kernel: Array, truth: Array, inside: Array, cost: float, balanced: bool = True
+) -> tuple[Array, float]:
     """Signed coefficients over all examples, zero outside `inside`, and the bias."""
     coefficients, labels = np.zeros(len(truth)), truth[inside]
     if labels.all() or not labels.any():
@@ -49,18 +51,25 @@ def _fit(kernel: Array, truth: Array, inside: Array, cost: float, balanced: bool
     block = kernel if inside.all() else kernel[inside][:, inside]
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         # The kernel is all there already, and libsvm never shrinks to advantage at this size.
-        machine = SVC(kernel="precomputed", C=cost, class_weight=weights, shrinking=False).fit(block, labels.astype(int))
+        machine = SVC(kernel="precomputed", C=cost, class_weight=weights, shrinking=False).fit(
+            block, labels.astype(int)
+        )
     coefficients[np.flatnonzero(inside)[machine.support_]] = machine.dual_coef_[0]
     return coefficients, float(machine.intercept_[0])
 
 
 def _held_out(lesson: Lesson, truth: Array, seed: int) -> list[Array]:
     """Validation folds that leave both classes to learn from; with many examples, few will do."""
-    fold = splits.folds(lesson.groups, truth[:, None], _FOLDS if len(truth) < 3 * _ENOUGH_HELD_OUT else 3, seed)
+    fold = splits.folds(
+        lesson.groups, truth[:, None], _FOLDS if len(truth) < 3 * _ENOUGH_HELD_OUT else 3, seed
+    )
     chosen: list[Array] = []
     for held in (fold == number for number in range(fold.max() + 1)):
         so_far = np.any(chosen, axis=0) if chosen else np.zeros(len(truth), bool)
-        enough = so_far.sum() >= _ENOUGH_HELD_OUT and min(truth[so_far].sum(), (~truth[so_far]).sum()) >= 20
+        enough = (
+            so_far.sum() >= _ENOUGH_HELD_OUT
+            and min(truth[so_far].sum(), (~truth[so_far]).sum()) >= 20
+        )
         if not enough and len(np.unique(truth[~held])) == 2:
             chosen.append(held)
     return chosen
@@ -78,30 +87,46 @@ def _threshold(truth: Array, decisions: Array, prevalence: float) -> float:
     order = np.argsort(-decisions, kind="stable")
     ranked = decisions[order]
     cuts = (ranked[1:] + ranked[:-1]) / 2
-    curve = scores.correlation(np.cumsum(truth[order])[:-1], np.arange(1, len(truth)), truth.sum(), len(truth))
+    curve = scores.correlation(
+        np.cumsum(truth[order])[:-1], np.arange(1, len(truth)), truth.sum(), len(truth)
+    )
     best = cuts[gaussian_filter1d(curve, 0.02 * len(truth)).argmax()]
     return float(best + cuts[np.clip(round(prevalence * len(truth)) - 1, 0, len(cuts) - 1)]) / 2
 
 
-def _best(truth: Array, held: Sequence[Array], decisions: Sequence[Array], margin: float) -> tuple[int, float]:
+def _best(
+    truth: Array, held: Sequence[Array], decisions: Sequence[Array], margin: float
+) -> tuple[int, float]:
     """The candidate with the best average precision, the first within `margin`, and its threshold."""
     if not held:
         return 0, 0.0
     known = np.concatenate([truth[fold] for fold in held])
     merit = np.array([scores.average_precision(known, each) for each in decisions])
     merit[0] += margin
-    return int(merit.argmax()), _threshold(known, decisions[merit.argmax()], float(truth.mean()))
+    return int(merit.argmax()), _threshold(
+        known, decisions[int(merit.argmax())], float(truth.mean())
+    )
 
 
-def classifiers(lesson: Lesson, truth: Array, variants: Sequence[str], seed: int) -> dict[str, Classifier]:
+def classifiers(
+    lesson: Lesson, truth: Array, variants: Sequence[str], seed: int
+) -> dict[str, Classifier]:
     """A classifier for each variant. `default` is `tuned` on our vocabulary, and needs some points."""
     everything, found = np.ones(len(truth), bool), {}
     if "plain" in variants:
-        found["plain"] = Classifier(Choices(C=1.0, threshold=0.0), Svm(lesson.vectors, *_fit(lesson.kernel, truth, everything, 1.0, False)))
+        found["plain"] = Classifier(
+            Choices(C=1.0, threshold=0.0),
+            Svm(lesson.vectors, *_fit(lesson.kernel, truth, everything, 1.0, False)),
+        )
     if set(variants) == {"plain"}:
         return found
     held = _held_out(lesson, truth, seed)
-    decisions = [np.concatenate([np.zeros(0), *(_validate(lesson.kernel, truth, fold, cost) for fold in held)]) for cost in _COSTS]
+    decisions = [
+        np.concatenate(
+            [np.zeros(0), *(_validate(lesson.kernel, truth, fold, cost) for fold in held)]
+        )
+        for cost in _COSTS
+    ]
     best, threshold = _best(truth, held, decisions, _CLEARLY)
     cost = _COSTS[best]
     first = Svm(lesson.vectors, *_fit(lesson.kernel, truth, everything, cost))
@@ -129,7 +154,9 @@ def _boostings(lesson: Lesson, first: Svm, settings: Sequence[Saliency]) -> Iter
             yield support.boosted(histograms, supports, crowded_at(lesson.crowded, setting))
 
 
-def _with_saliency(lesson: Lesson, truth: Array, held: Sequence[Array], first: Svm, cost: float) -> Classifier:
+def _with_saliency(
+    lesson: Lesson, truth: Array, held: Sequence[Array], first: Svm, cost: float
+) -> Classifier:
     """The paper's 27 settings. The first SVM is refitted in each fold, so it never sees what is held out."""
     decisions: list[list[Array]] = [[np.zeros(0)] for _ in SALIENCIES]
     for fold in held:
@@ -141,4 +168,6 @@ def _with_saliency(lesson: Lesson, truth: Array, held: Sequence[Array], first: S
     coefficients, bias = _fit(intersections(boosted), truth, np.ones(len(truth), bool), cost)
     kept = (coefficients != 0) | (np.arange(len(truth)) == 0)
     second = Svm(Vectors(boosted[kept]), coefficients[kept], bias)
-    return Classifier(Choices(C=cost, threshold=threshold, saliency=SALIENCIES[best]), first, second)
+    return Classifier(
+        Choices(C=cost, threshold=threshold, saliency=SALIENCIES[best]), first, second
+    )

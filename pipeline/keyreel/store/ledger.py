@@ -7,14 +7,12 @@ without opening them; it is written after them, and is rebuilt from them if it i
 import time
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from keyreel import files
 from keyreel.records import Source, Status, VideoResult
-from keyreel.store.root import check_format
-from keyreel.version import STORE_FORMAT
+from keyreel.store import sealed
 
 FOLDER = "ledger"
 
@@ -48,7 +46,6 @@ class Record(Struct):
 
 
 class _Catalog(Struct):
-    format: int = STORE_FORMAT
     serial: int = 0
     nightly: bool = False
     shards: dict[str, int] = {}
@@ -56,10 +53,6 @@ class _Catalog(Struct):
     trash: dict[str, int] = {}
     """Files and folders that a commit left unused, to delete once no page shows them."""
     entries: dict[str, Entry] = {}
-
-
-class _Format(Struct):
-    format: int
 
 
 def stamp_of(source: Source) -> str:
@@ -73,7 +66,7 @@ class Ledger:
         self._open: dict[str, dict[str, Record]] = {}
         self._changed: set[str] = set()
         self._stale = False
-        self.catalog = self._load()
+        self.catalog = sealed.read(f"{self._folder}/catalog.json", _Catalog) or self._rebuilt()
 
     @property
     def entries(self) -> dict[str, Entry]:
@@ -87,7 +80,9 @@ class Ledger:
     def results(self, names: Iterable[str] | None = None) -> list[VideoResult]:
         wanted = self.entries.keys() if names is None else self.entries.keys() & set(names)
         shards = sorted({self.entries[name].shard for name in wanted})
-        return [r.result for shard in shards for r in self.records(shard) if r.result.video in wanted]
+        return [
+            r.result for shard in shards for r in self.records(shard) if r.result.video in wanted
+        ]
 
     def put(self, source: Source, recipe: Recipe, result: VideoResult) -> VideoResult:
         """Record a result. Parts that it lacks are kept from an earlier one for the same file."""
@@ -96,12 +91,20 @@ class Ledger:
         if (old := self._take(source.name)) is not None and old.entry.stamp == stamp:
             attempts += old.entry.attempts * result.may_pass
             if result.summary is None:
-                result, summary = replace(result, summary=old.result.summary), summary or old.entry.summary
+                result, summary = (
+                    replace(result, summary=old.result.summary),
+                    summary or old.entry.summary,
+                )
             if result.findings is None:
-                result, actions = replace(result, findings=old.result.findings), actions or old.entry.actions
+                result, actions = (
+                    replace(result, findings=old.result.findings),
+                    actions or old.entry.actions,
+                )
             if result.status == "failed":
                 kept = old.result
-                result = replace(result, duration_s=kept.duration_s, size=kept.size, started=kept.started)
+                result = replace(
+                    result, duration_s=kept.duration_s, size=kept.size, started=kept.started
+                )
         for path in (*result.files(), page_of(source.name), result.store):
             self.catalog.trash.pop(path, None)
         self._discard((old.result.files() if old else set()) - result.files())
@@ -114,7 +117,12 @@ class Ledger:
     def drop(self, name: str, *, delete_files: bool) -> VideoResult | None:
         old = self._take(name)
         if old is not None:
-            self._discard([page_of(name), *([f"stills/{files.slug(name)}/", *old.result.files()] if delete_files else [])])
+            self._discard(
+                [
+                    page_of(name),
+                    *([f"stills/{files.slug(name)}/", *old.result.files()] if delete_files else []),
+                ]
+            )
         return old.result if old else None
 
     def mark_nightly(self) -> None:
@@ -130,20 +138,23 @@ class Ledger:
         self.catalog.serial += 1
         for shard in sorted(self._changed):
             if records := self.records(shard):
-                files.write(self._path(shard), msgspec.json.encode(records), durable=True)
+                sealed.write(self._path(shard), records, durable=True)
                 self.catalog.shards[shard] = self.catalog.serial
             else:
                 self.catalog.shards.pop(shard, None)
                 files.remove(self._path(shard))
-        files.write(f"{self._folder}/catalog.json", msgspec.json.encode(self.catalog), durable=True)
+        sealed.write(f"{self._folder}/catalog.json", self.catalog, durable=True)
         self._open, self._changed, self._stale = {}, set(), False
 
     def _discard(self, paths: Iterable[str]) -> None:
         self.catalog.trash |= dict.fromkeys(paths, self.catalog.serial + 1)
 
     def _take(self, name: str) -> Record | None:
-        entry = self.entries.pop(name, None)
-        return self._editable(entry.shard).pop(name, None) if entry else None
+        if (entry := self.entries.get(name)) is None:
+            return None
+        record = self._editable(entry.shard).pop(name, None)
+        self.entries.pop(name, None)
+        return record
 
     def _editable(self, shard: str) -> dict[str, Record]:
         if shard not in self._open:
@@ -155,8 +166,12 @@ class Ledger:
         return f"{self._folder}/{files.slug(shard)}.shard.json"
 
     def _read(self, shard: str) -> dict[str, Record]:
-        records = _decode_shard(self._path(shard))
+        records = sealed.read(self._path(shard), list[Record])
         if records is None:
+            if damaged := files.read(
+                self._path(shard)
+            ):  # it may be all that is left of rotated footage
+                files.write(f"{self._path(shard)}.damaged", damaged)
             # Forgetting these videos makes the next run do again those that still exist.
             lost = [name for name, entry in self.entries.items() if entry.shard == shard]
             for name in lost:
@@ -165,25 +180,17 @@ class Ledger:
             self._changed.add(shard)
         # A run that died between a shard and the catalog left records that were never committed.
         found = {record.result.video: record for record in records or ()}
-        return {name: record for name, record in found.items() if name in self.entries and self.entries[name].shard == shard}
+        return {
+            name: record
+            for name, record in found.items()
+            if name in self.entries and self.entries[name].shard == shard
+        }
 
-    def _load(self) -> _Catalog:
-        content = files.read(f"{self._folder}/catalog.json") or b""
-        try:
-            catalog = msgspec.json.decode(content, type=_Catalog)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            catalog = self._rebuilt(content)
-        check_format(self.out, catalog.format)
-        return catalog
-
-    def _rebuilt(self, content: bytes) -> _Catalog:
-        try:
-            catalog = _Catalog(msgspec.json.decode(content, type=_Format).format)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            catalog = _Catalog()
+    def _rebuilt(self) -> _Catalog:
+        catalog = _Catalog()
         shards = [name for name in files.names_in(self._folder) if name.endswith(".shard.json")]
         for name in shards:
-            for record in _decode_shard(f"{self._folder}/{name}") or ():
+            for record in sealed.read(f"{self._folder}/{name}", list[Record]) or ():
                 catalog.entries[record.result.video] = record.entry
                 catalog.shards[record.entry.shard] = 0
         # A serial past any that was published makes the pages be written anew.
@@ -195,10 +202,3 @@ class Ledger:
 
 def page_of(video: str) -> str:
     return f"videos/{files.slug(video)}.html"
-
-
-def _decode_shard(path: str) -> list[Record] | None:
-    try:
-        return msgspec.json.decode(files.read(path) or b"", type=list[Record])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None

@@ -27,7 +27,9 @@ class Lock:
 def locked(folder: str) -> Iterator[Lock]:
     with contextlib.ExitStack() as stack:
         try:
-            lock = stack.enter_context(_lease(folder) if files.is_remote(folder) else _file_lock(folder))
+            lock = stack.enter_context(
+                _lease(folder) if files.is_remote(folder) else _file_lock(folder)
+            )
         except OSError as error:
             raise KeyreelError(
                 f"Cannot write to {folder} ({error.strerror or error}). Choose a folder that you can write to."
@@ -36,7 +38,9 @@ def locked(folder: str) -> Iterator[Lock]:
 
 
 def _in_use(folder: str) -> KeyreelError:
-    return KeyreelError(f"Another Keyreel run is writing to {folder}. Wait for it, or choose another output.")
+    return KeyreelError(
+        f"Another Keyreel run is writing to {folder}. Wait for it, or choose another output."
+    )
 
 
 @contextlib.contextmanager
@@ -61,7 +65,9 @@ class _Holder(msgspec.Struct):
 def _machine() -> str:
     """Names the set of processes whose ids mean the same as ours."""
     with contextlib.suppress(OSError):
-        return files.digest(files.read("/proc/sys/kernel/random/boot_id"), os.readlink("/proc/self/ns/pid"))
+        return files.digest(
+            files.read("/proc/sys/kernel/random/boot_id"), os.readlink("/proc/self/ns/pid")
+        )
     return files.digest(socket.gethostname(), uuid.getnode())
 
 
@@ -82,7 +88,9 @@ class _Lease(Lock):
             holder = msgspec.json.decode(seen[1], type=_Holder)
             if holder.machine == _machine():
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    if psutil.Process(holder.process).status() != psutil.STATUS_ZOMBIE and self._renewed(seen[0]):
+                    if psutil.Process(
+                        holder.process
+                    ).status() != psutil.STATUS_ZOMBIE and self._renewed(seen[0]):
                         raise _in_use(self._folder)
             elif self._renewed(seen[0]):
                 raise _in_use(self._folder)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -74,11 +75,21 @@ class StoredMatrix(Matrix):
 class ReadyMatrix(Matrix):
     """A user's own matrix, read in place; only the rows within `window` are shown."""
 
-    def __init__(self, path: str, fps: float | None = None, window: Interval = (0, math.inf)) -> None:
+    def __init__(
+        self, path: str, fps: float | None = None, window: Interval = (0, math.inf)
+    ) -> None:
         self._fps = fps or 25.0
         try:
             self._file = _NpyFile(path) if path.lower().endswith(".npy") else _ZarrFile(path)
-        except (ValueError, EOFError, KeyError, TypeError, SyntaxError, FileNotFoundError) as error:
+        except (
+            ValueError,
+            EOFError,
+            KeyError,
+            TypeError,
+            SyntaxError,
+            TokenError,
+            FileNotFoundError,
+        ) as error:
             raise VideoError(
                 f"Not a matrix that can be read ({error}). Save it again with numpy.save or Zarr."
             ) from None
@@ -92,12 +103,18 @@ class ReadyMatrix(Matrix):
         try:
             block = self._file.read(self._first + start, self._first + stop)
         except (ValueError, RuntimeError) as error:
-            raise VideoError(f"The matrix is damaged or cut short ({error}). Save it again.") from None
+            raise VideoError(
+                f"The matrix is damaged or cut short ({error}). Save it again."
+            ) from None
         return checked(block, self._first + start)
 
     def timeline(self) -> Rows:
         frames = self._first + np.arange(self.shape[0])
-        return {"frame": frames, "time": frames / self._fps, "state": np.zeros(len(frames), np.uint8)}
+        return {
+            "frame": frames,
+            "time": frames / self._fps,
+            "state": np.zeros(len(frames), np.uint8),
+        }
 
 
 def check_form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -133,7 +150,11 @@ class _NpyFile:
     def __init__(self, path: str) -> None:
         self._path = path
         with files.open_binary(path) as file:
-            header = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+            header = (
+                npy.read_array_header_1_0
+                if npy.read_magic(file)[0] == 1
+                else npy.read_array_header_2_0
+            )
             self.shape, self._by_column, self.dtype = header(file)
             self._offset = file.tell()
             if file.seek(0, 2) < self._offset + math.prod(self.shape) * self.dtype.itemsize:
@@ -142,9 +163,15 @@ class _NpyFile:
     def read(self, start: int, stop: int) -> Array:
         rows, width = self.shape
         if self._by_column:
-            block, starts = np.empty((width, stop - start), self.dtype), start + rows * np.arange(width)
+            block, starts = (
+                np.empty((width, stop - start), self.dtype),
+                start + rows * np.arange(width),
+            )
         else:
-            block, starts = np.empty((1, (stop - start) * width), self.dtype), np.array([start * width])
+            block, starts = (
+                np.empty((1, (stop - start) * width), self.dtype),
+                np.array([start * width]),
+            )
         with files.open_binary(self._path) as file:
             for line, first in zip(block, starts.tolist(), strict=True):
                 file.seek(self._offset + first * self.dtype.itemsize)
@@ -162,7 +189,9 @@ class _ZarrFile:
                 raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
             node = arrays["features" if "features" in arrays else next(iter(arrays))]
         self._array = node
-        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
+            "_ARRAY_DIMENSIONS"
+        )
         self._order = -1 if isinstance(names, list | tuple) and "frame" in names[1:] else 1
         self.shape, self.dtype = node.shape[:: self._order], node.dtype
         self.chunk_rows = min(node.chunks[:: self._order][0], self.shape[0]) if node.ndim else 1

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import tokenize
 import zipfile
 import zlib
 from typing import Any
@@ -40,7 +41,9 @@ class _Manifest(_Format):
 
 
 def serialize(model: Model) -> bytes:
-    arrays: dict[str, Any] = {name: getattr(model.vocabulary, name) for name in _TREE_PARTS} | {"counts": model.counts}
+    arrays: dict[str, Any] = {name: getattr(model.vocabulary, name) for name in _TREE_PARTS} | {
+        "counts": model.counts
+    }
     actions = []
     for number, (name, classifier) in enumerate(model.classifiers.items()):
         arrays[f"first_{number}"], biases = classifier.first.coefficients, [classifier.first.bias]
@@ -52,7 +55,10 @@ def serialize(model: Model) -> bytes:
     content = io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, **arrays)
     with zipfile.ZipFile(content, "a") as archive:
-        archive.writestr(zipfile.ZipInfo("model.json"), msgspec.json.encode(_Manifest(MODEL_FORMAT, VERSION, model.variant, actions)))
+        archive.writestr(
+            zipfile.ZipInfo("model.json"),
+            msgspec.json.encode(_Manifest(MODEL_FORMAT, VERSION, model.variant, actions)),
+        )
     return content.getvalue()
 
 
@@ -65,7 +71,9 @@ def read(path: str) -> bytes:
                 raise _damaged(path, "it is another kind of file")
             return b"PK" + file.read()
     except OSError as error:
-        raise KeyreelError(f"Cannot read the model {path} ({error.strerror or error}). Give the file that `actions train` wrote.") from None
+        raise KeyreelError(
+            f"Cannot read the model {path} ({error.strerror or error}). Give the file that `actions train` wrote."
+        ) from None
 
 
 def parse(content: bytes, path: str) -> Model:
@@ -75,15 +83,36 @@ def parse(content: bytes, path: str) -> Model:
                 raise ValueError("it unpacks to more than the limit of 2 GB")
             found = msgspec.json.decode(archive["model.json"], type=_Format).format
             if found > MODEL_FORMAT:
-                raise KeyreelError(f"{path} has model format {found}, and this Keyreel reads up to {MODEL_FORMAT}. Upgrade Keyreel.")
+                raise KeyreelError(
+                    f"{path} has model format {found}, and this Keyreel reads up to {MODEL_FORMAT}. Upgrade Keyreel."
+                )
             manifest = msgspec.json.decode(archive["model.json"], type=_Manifest)
-            return _assemble(manifest, {name: archive[name] for name in archive.files if name != "model.json"}, path)
-    except (ValueError, LookupError, TypeError, AttributeError, OSError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            return _assemble(
+                manifest,
+                {name: archive[name] for name in archive.files if name != "model.json"},
+                path,
+            )
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+        SyntaxError,
+        tokenize.TokenError,
+    ) as error:
         raise _damaged(path, str(error) or type(error).__name__) from None
 
 
 def _damaged(path: str, cause: str) -> KeyreelError:
-    return KeyreelError(f"{path} is damaged or is not a Keyreel model ({cause}). Restore it from a copy, or train it again.")
+    return KeyreelError(
+        f"{path} is damaged or is not a Keyreel model ({cause}). Restore it from a copy, or train it again."
+    )
 
 
 def _assemble(manifest: _Manifest, arrays: dict[str, Array], path: str) -> Model:
@@ -95,21 +124,44 @@ def _assemble(manifest: _Manifest, arrays: dict[str, Array], path: str) -> Model
     for number, action in enumerate(manifest.actions):
         machines = [Svm(vectors, arrays[f"first_{number}"], action.biases[0])]
         if (saliency := action.choices.saliency) is not None:
-            machines.append(Svm(Vectors(arrays[f"boosted_{number}"]), arrays[f"second_{number}"], action.biases[1]))
-        shapes_agree = all(each.vectors.histograms.shape == (*each.coefficients.shape, vocabulary.size) for each in machines)
-        if not shapes_agree or action.quality.window_s < 0.1 or (saliency and min(saliency.sigma_xy, saliency.sigma_t) <= 0):
+            machines.append(
+                Svm(
+                    Vectors(arrays[f"boosted_{number}"]),
+                    arrays[f"second_{number}"],
+                    action.biases[1],
+                )
+            )
+        shapes_agree = all(
+            each.vectors.histograms.shape == (*each.coefficients.shape, vocabulary.size)
+            for each in machines
+        )
+        if (
+            not shapes_agree
+            or action.quality.window_s < 0.1
+            or (saliency and min(saliency.sigma_xy, saliency.sigma_t) <= 0)
+        ):
             raise ValueError(f"the parts of '{action.name}' do not fit together")
         classifiers[action.name] = Classifier(action.choices, *machines)
     if not classifiers:
         raise ValueError("it has no actions")
-    return Model(manifest.variant, vocabulary, arrays["counts"], classifiers, {each.name: each.quality for each in manifest.actions}, path)
+    return Model(
+        manifest.variant,
+        vocabulary,
+        arrays["counts"],
+        classifiers,
+        {each.name: each.quality for each in manifest.actions},
+        path,
+    )
 
 
 def _check_trees(trees: Vocabulary) -> None:
     """Children come after their parents, so every descent ends."""
     nodes = np.arange(len(trees.word))[:, None]
     sound = (
-        all(each.dtype.kind == "i" for each in (trees.roots, trees.feature, trees.children, trees.word))
+        all(
+            each.dtype.kind == "i"
+            for each in (trees.roots, trees.feature, trees.children, trees.word)
+        )
         and trees.children.shape == (len(nodes), 2)
         and trees.feature.shape == trees.threshold.shape == trees.word.shape
         and np.where(trees.word[:, None] < 0, trees.children > nodes, trees.children == nodes).all()

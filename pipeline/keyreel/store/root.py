@@ -18,7 +18,11 @@ def check_format(path: str, found: int) -> None:
 def format_of(path: str) -> int | None:
     """The format version of the Keyreel group at this path, if there is one."""
     try:
-        return int(msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")["attributes"]["keyreel"]["format"])
+        return int(
+            msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")["attributes"]["keyreel"][
+                "format"
+            ]
+        )
     except (ValueError, LookupError, TypeError):
         return None
 
@@ -34,8 +38,13 @@ def prepare(path: str) -> None:
     if found is not None:
         check_format(path, found)
         return
-    if b'"node_type"' in (content := files.read(f"{path}/zarr.json") or b"") and b'"attributes":{"k' not in content:
-        raise KeyreelError(f"{path} holds Zarr data that Keyreel did not write. Choose another --store.")
+    if (
+        b'"node_type"' in (content := files.read(f"{path}/zarr.json") or b"")
+        and b'"attributes":{"k' not in content
+    ):
+        raise KeyreelError(
+            f"{path} holds Zarr data that Keyreel did not write. Choose another --store."
+        )
     try:
         write_group(path, {"format": STORE_FORMAT, "store": True})
     except OSError as error:

@@ -34,6 +34,12 @@ class _Mark(msgspec.Struct):
     checksums: dict[str, list[str]] = {}
     rows: int = 0
     notes: Any = None
+    seal: str = ""
+
+    def expected_seal(self) -> str:
+        return xxhash.xxh3_64_hexdigest(
+            msgspec.json.encode([self.fingerprint, self.checksums, self.rows, self.notes])
+        )
 
 
 class _Attributes(msgspec.Struct):
@@ -65,7 +71,11 @@ class Layout:
         return max(1, min(self.rows, 1 << max(0, (_CHUNK_BYTES // widest).bit_length() - 1)))
 
     def chunks_of(self, rows: range) -> range:
-        return range(rows.start // self.chunk_rows, -(-rows.stop // self.chunk_rows)) if rows else range(0)
+        return (
+            range(rows.start // self.chunk_rows, -(-rows.stop // self.chunk_rows))
+            if rows
+            else range(0)
+        )
 
     def rows_of(self, chunk: int) -> range:
         return range(chunk * self.chunk_rows, min(self.rows, (chunk + 1) * self.chunk_rows))
@@ -103,6 +113,7 @@ class Layout:
         chunks = self.chunks_of(range(self.rows))
         by_column = {c.name: [checksums[chunk][c.name] for chunk in chunks] for c in self.columns}
         mark = _Mark(STORE_FORMAT, fingerprint, by_column, self.rows, msgspec.to_builtins(notes))
+        mark.seal = mark.expected_seal()
         write_group(self.path, mark)
         return Table(self, fingerprint, by_column, mark.notes)
 
@@ -112,7 +123,9 @@ class Layout:
         checksums: Checksums = {}
         for chunk in self.chunks_of(range(self.rows)):
             place = self.rows_of(chunk)
-            checksums |= self.write(chunk, {k: v[place.start : place.stop] for k, v in rows.items()})
+            checksums |= self.write(
+                chunk, {k: v[place.start : place.stop] for k, v in rows.items()}
+            )
         return self.complete(fingerprint, checksums, notes)
 
     def array(self, name: str, *, read_only: bool = True) -> Any:
@@ -138,7 +151,9 @@ class Table:
         parts = []
         for chunk in self.layout.chunks_of(wanted):
             offset = self.layout.rows_of(chunk).start
-            parts.append(self._chunk(name, chunk)[max(0, wanted.start - offset) : wanted.stop - offset])
+            parts.append(
+                self._chunk(name, chunk)[max(0, wanted.start - offset) : wanted.stop - offset]
+            )
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.zeros((0, *column.row_shape), column.dtype), *parts])
@@ -152,18 +167,34 @@ class Table:
             values = np.ascontiguousarray(self.layout.array(name)[place.start : place.stop])
             if xxhash.xxh3_64_hexdigest(values.data) == self.checksums[name][chunk]:
                 return values
-        except (FileNotFoundError, ValueError, RuntimeError, LookupError, TypeError, ArithmeticError, AttributeError):
+        except (
+            FileNotFoundError,
+            ValueError,
+            RuntimeError,
+            LookupError,
+            TypeError,
+            ArithmeticError,
+            AttributeError,
+        ):
             pass  # what Zarr and its codecs raise for damaged metadata and chunks
         withdraw(self.layout.path)
         raise DamagedStoreError(f"{self.layout.path}/{name} is damaged. Run again to rebuild it.")
 
 
-def find(path: str, columns: tuple[Column, ...], fingerprint: str | None, dimension: str = "frame") -> Table | None:
+def find(
+    path: str, columns: tuple[Column, ...], fingerprint: str | None, dimension: str = "frame"
+) -> Table | None:
     """The complete table here, if it was made from this fingerprint (None accepts any)."""
     mark = _read_mark(path)
-    if mark is None or not mark.fingerprint or fingerprint not in (None, mark.fingerprint):
+    if (
+        mark is None
+        or mark.seal != mark.expected_seal()
+        or fingerprint not in (None, mark.fingerprint)
+    ):
         return None
-    return Table(Layout(path, columns, mark.rows, dimension), mark.fingerprint, mark.checksums, mark.notes)
+    return Table(
+        Layout(path, columns, mark.rows, dimension), mark.fingerprint, mark.checksums, mark.notes
+    )
 
 
 def withdraw(path: str) -> None:
@@ -177,7 +208,9 @@ def ensure_group(path: str) -> None:
 
 def _read_mark(path: str) -> _Mark | None:
     try:
-        mark = msgspec.json.decode(files.read(f"{path}/zarr.json") or b"", type=_Group).attributes.keyreel
+        mark = msgspec.json.decode(
+            files.read(f"{path}/zarr.json") or b"", type=_Group
+        ).attributes.keyreel
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     check_format(path, mark.format)

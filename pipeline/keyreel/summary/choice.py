@@ -41,7 +41,13 @@ def topped_up(chosen: Array, available: int, count: int) -> Array:
 
 
 def keyframes(
-    choice: Choice, row_frames: Array, row_times: Array, frames: Array, times: Array, covered: Interval, count: int | None
+    choice: Choice,
+    row_frames: Array,
+    row_times: Array,
+    frames: Array,
+    times: Array,
+    covered: Interval,
+    count: int | None,
 ) -> tuple[KeyFrame, ...]:
     """The choice as key-frames, filled up to `count` from `frames`, all that can be shown."""
     if not len(frames):
@@ -60,7 +66,9 @@ def keyframes(
             if choice.limits is not None:
                 first, last = choice.limits[index]
                 start, end = max(start, row_times[first]), min(end, row_ends[last])
-                score = choice.saliency[slice(*np.searchsorted(row_times, (start, end)))].max(initial=score)
+                score = choice.saliency[slice(*np.searchsorted(row_times, (start, end)))].max(
+                    initial=score
+                )
             if choice.boxes is not None and choice.boxes[index].any():
                 box = tuple(np.round(choice.boxes[index] / np.tile(GRID[::-1], 2), 3).tolist())
         result.append(
@@ -79,5 +87,7 @@ def keyframes(
 def curve(saliency: Array, times: Array, duration_s: float) -> tuple[int, ...]:
     steps = min(_CURVE_STEPS, len(times))
     peaks = np.zeros(steps)
-    np.maximum.at(peaks, (times / duration_s * steps + 1e-6).astype(int).clip(0, steps - 1), saliency)
+    np.maximum.at(
+        peaks, (times / duration_s * steps + 1e-6).astype(int).clip(0, steps - 1), saliency
+    )
     return tuple(np.round(99 * peaks).astype(int).tolist())

@@ -1,6 +1,7 @@
 """The default method: find the events, share the frames out among them, and choose within each."""
 
 import heapq
+import itertools
 import math
 
 import numpy as np
@@ -16,6 +17,7 @@ _TOO_SHORT_TO_BE_QUIET_S = 2.0
 _LONGEST_STAY_S = 300.0
 _TURNOVER_PER_FRAME = 4.5
 _CLEAR_CUT = 1.0
+_SHORTEST_SHOT_S = 0.35
 _FAVOURED = 0.25  # of the best support, for an event to share in a fixed count
 
 
@@ -44,14 +46,21 @@ def choose(
             peaks = np.array([favour[a:b].max() for a, b in events])
             events = events[peaks >= _FAVOURED * peaks.max()]
 
-    parts = [_weighed(sliced(signals, slice(a, b)), None if favour is None else favour[a:b]) for a, b in events]
+    parts = [
+        _weighed(sliced(signals, slice(a, b)), None if favour is None else favour[a:b])
+        for a, b in events
+    ]
     claims = np.array([part["mass"].sum() for part in parts]) if wanted is None else wanted
     strength = np.array([np.sqrt(signals["mass"][a:b]).sum() for a, b in events])
     if favour is not None:
         peaks = np.array([favour[a:b].max() for a, b in events])
         strength = peaks + 1e-3 * strength / (strength.max(initial=0) + 1e-9)
     shares = _share_out(count, claims, strength, events[:, 1] - events[:, 0])
-    rows = [a + stretches.choose(part, share) for (a, _), part, share in zip(events, parts, shares, strict=True) if share]
+    rows = [
+        a + stretches.choose(part, share)
+        for (a, _), part, share in zip(events, parts, shares, strict=True)
+        if share
+    ]
     chosen = np.concatenate([np.zeros(0, int), *rows])
     limits = np.repeat(events - [0, 1], shares, axis=0)
     saliency = _saliency(signals) if favour is None else favour
@@ -61,13 +70,13 @@ def choose(
 def _saliency(signals: Rows) -> Array:
     """On one scale for all videos: 1 where a quarter of the picture moves, or all is renewed."""
     if signals["box"].any() or not signals["active"].any():
-        return np.sqrt(signals["mass"] * signals["active"] / 192).clip(max=1)
+        return np.asarray(np.sqrt(signals["mass"] * signals["active"] / 192).clip(max=1))
     return np.asarray(signals["turnover"] / (signals["turnover"].max() + 1e-9))
 
 
 def _joined(spans: Array, bridged: Array) -> Array:
     """Neighbouring spans made one, where `bridged` holds for the gap between them."""
-    return np.c_[spans[np.r_[True, ~bridged], 0], spans[np.r_[~bridged, True], 1]]
+    return np.asarray(np.c_[spans[np.r_[True, ~bridged], 0], spans[np.r_[~bridged, True], 1]])
 
 
 def _bursts(signals: Rows, times: Array) -> Array:
@@ -88,8 +97,9 @@ def _subject_stays(bursts: Array, signals: Rows, times: Array) -> Array:
     return np.array(
         [
             times[resume] - times[pause] <= _LONGEST_STAY_S
-            and np.percentile(subject[pause - 1 : resume + 1], 10) > 0.25 * np.percentile(subject[start:pause], 75)
-            for (start, pause), (resume, _) in zip(bursts, bursts[1:], strict=False)
+            and np.percentile(subject[pause - 1 : resume + 1], 10)
+            > 0.25 * np.percentile(subject[start:pause], 75)
+            for (start, pause), (resume, _) in itertools.pairwise(bursts)
         ],
         bool,
     )
@@ -99,8 +109,26 @@ def _without_fidgets(bursts: Array, signals: Rows, times: Array) -> Array:
     """A subject that was shown arriving earns no new frame by stirring in place."""
     if len(bursts) < 2:
         return bursts
-    in_place = np.array([not signals["travel"][a:b].any() for a, b in bursts[1:]])
-    return bursts[np.r_[True, ~(in_place & _subject_stays(bursts, signals, times))]]
+    stays, kept, place = _subject_stays(bursts, signals, times), [], np.zeros(4)
+    for number, (start, stop) in enumerate(bursts):
+        box = _enclosing(signals["box"][start:stop])
+        in_place = (box[:2] >= place[:2] - 3).all() and (box[2:] <= place[2:] + 3).all()
+        if not (
+            number and stays[number - 1] and in_place and not signals["travel"][start:stop].any()
+        ):
+            kept.append(number)
+            settling = start + np.flatnonzero(signals["travel"][start:stop])[-5:]
+            place = _enclosing(
+                signals["box"][settling[0] if len(settling) else max(start, stop - 5) : stop]
+            )
+    return np.asarray(bursts[kept])
+
+
+def _enclosing(boxes: Array) -> Array:
+    boxes = boxes[boxes.any(axis=1)].astype(int)
+    return np.asarray(
+        np.r_[boxes[:, :2].min(axis=0, initial=99), boxes[:, 2:].max(axis=0, initial=-99)]
+    )
 
 
 def _stays(bursts: Array, signals: Rows, times: Array) -> Array:
@@ -113,9 +141,10 @@ def _split_at_cuts(events: Array, jump: Array, times: Array) -> Array:
     pieces = []
     for start, stop in events:
         for cut in start + np.flatnonzero(jump[start:stop] > _CLEAR_CUT):
-            if cut > start and min(times[cut] - times[start], times[stop - 1] - times[cut]) >= 0.35:
+            # What precedes a cut has been shown already, unless it is the opening shot.
+            if cut > start and (times[cut] - times[start] >= _SHORTEST_SHOT_S or not pieces):
                 pieces.append((start, cut))
-                start = cut
+            start = cut
         pieces.append((start, stop))
     return np.array(pieces, int).reshape(-1, 2)
 

@@ -23,7 +23,9 @@ def choose(features: Array, count: int, seed: int) -> Array:
 
     def captured(subsets: Array) -> Array:
         block = subsets[:, :, None], subsets[:, None, :]
-        return np.asarray(np.linalg.solve(gram[block] + ridge, squared[block]).trace(axis1=1, axis2=2))
+        return np.asarray(
+            np.linalg.solve(gram[block] + ridge, squared[block]).trace(axis1=1, axis2=2)
+        )
 
     def child(mother: Array, father: Array) -> Array:
         genes = random.permutation(np.r_[mother, father])
@@ -34,5 +36,7 @@ def choose(features: Array, count: int, seed: int) -> Array:
     for _ in range(_GENERATIONS):
         population = population[np.argsort(-captured(population), kind="stable")]
         parents = random.integers(_POPULATION, size=(_POPULATION - _ELITE, 2, 2)).min(axis=2)
-        population = np.array([*population[:_ELITE], *(child(*population[pair]) for pair in parents)])
+        population = np.array(
+            [*population[:_ELITE], *(child(*population[pair]) for pair in parents)]
+        )
     return np.sort(population[captured(population).argmax()])

@@ -36,8 +36,13 @@ def blackouts(rows: Rows, times: Array, state: Array, key_times: Array) -> tuple
         spans = [(round(float(times[a]), 3), round(float(ends[b - 1]), 3)) for a, b in runs(mask)]
         return [(a, b) for a, b in spans if b - a >= max(_SHORTEST_S, min(usual_s, whole / 3))]
 
-    found = [Blackout("black", *span) for span in lasting(still & (rows["blank"] == _BLACK), _BLANK_S)]
-    found += [Blackout("covered", *span) for span in lasting(still & (rows["blank"] == _COVERED), _BLANK_S)]
+    found = [
+        Blackout("black", *span) for span in lasting(still & (rows["blank"] == _BLACK), _BLANK_S)
+    ]
+    found += [
+        Blackout("covered", *span)
+        for span in lasting(still & (rows["blank"] == _COVERED), _BLANK_S)
+    ]
     # An encoder repeats a still scene exactly, but a live sensor's noise renews every I-frame.
     repeated = np.ones(len(times), bool)
     repeated[np.unique(rows["hash"], return_index=True)[1]] = False

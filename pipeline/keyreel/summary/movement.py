@@ -24,7 +24,9 @@ def moving_cells(motion: Array, relit: Array, sensitivity: float) -> Array:
     # An I-frame, and the frames that refine it, stir the sharpest edges and little else.
     pulse = flat[:, CELLS * 49 // 50].clip(max=_PULSE)
     pulse = np.maximum.reduce([np.pad(pulse, (late, 0))[: len(pulse)] for late in range(3)])
-    noise = np.maximum(np.maximum(flat[:, CELLS // 2], pulse)[:, None, None], usual).clip(max=_LOUDEST_NOISE)
+    noise = np.maximum(np.maximum(flat[:, CELLS // 2], pulse)[:, None, None], usual).clip(
+        max=_LOUDEST_NOISE
+    )
     glare = np.where(relit, 3 * flat[:, CELLS * 9 // 10], 0)[:, None, None]
     return np.asarray(motion > np.maximum(_FAINTEST / sensitivity**0.5 + 2 * noise, glare))
 
@@ -53,13 +55,35 @@ def overlay_cells(moving: Array, times: Array) -> Array:
     return overlay
 
 
-def creeping_cells(look: Array, times: Array, moving: Array) -> Array:
+def creeping_cells(look: Array, times: Array, moving: Array, sensitivity: float) -> Array:
     """Small patches that change over seconds, too slowly to show between neighbouring rows."""
     earlier = np.searchsorted(times, times - _SLOW_S)
     change = np.abs(look.astype(np.int16) - look[earlier])
     stirred = np.cumsum(moving.any(axis=(1, 2)))
-    calm = (stirred == stirred[earlier]) & (np.count_nonzero(change > 3, axis=(1, 2)) < 0.04 * CELLS)
-    return np.asarray((change > 10) & calm[:, None, None])
+    calm = (stirred == stirred[earlier]) & (
+        np.count_nonzero(change > 3, axis=(1, 2)) < 0.04 * CELLS
+    )
+    return np.asarray((change > 10 / sensitivity**0.5) & calm[:, None, None])
+
+
+def sweeping_rows(look: Array, motion: Array, changed: Array, times: Array) -> Array:
+    """Rows in which the camera itself moves, so that every cell stirs and none stands out.
+
+    Over fine texture that looks like noise, except that it keeps adding up over a second.
+    """
+    sweeping = np.asarray(changed.mean(axis=(1, 2)) > 0.15)
+    stirred = np.flatnonzero((np.count_nonzero(motion > 2, axis=(1, 2)) > CELLS // 2) & ~sweeping)
+    detail = np.diff(look.astype(np.int16), axis=2) if len(stirred) else look
+    lately, just_now = (
+        np.abs(detail[stirred] - detail[earlier]).mean(axis=(1, 2))
+        for earlier in (np.searchsorted(times, times[stirred] - 1), stirred - 1)
+    )
+    sweeping[stirred] = (
+        (lately > 3)
+        & (lately > 1.25 * just_now)
+        & (lately > 0.4 * motion[stirred].mean(axis=(1, 2)))
+    )
+    return sweeping
 
 
 def changed_cells(look: Array) -> Array:
@@ -69,20 +93,26 @@ def changed_cells(look: Array) -> Array:
     return np.asarray(np.abs(step - shift) > 10)
 
 
-def active_rows(moving: Array, motion: Array, changed: Array, relit: Array, times: Array, sensitivity: float) -> Array:
+def active_rows(
+    moving: Array, motion: Array, changed: Array, relit: Array, times: Array, sensitivity: float
+) -> Array:
     """Rows in which something happens.
 
     What moves shows in two rows running, as it comes and as it goes. A lone row is a compression
     pulse or a digit turning over, unless something taller than text appeared or vanished.
     A faint speck that shows only briefly is an insect or a raindrop.
     """
-    stirring = moving.any(axis=(1, 2))
+    stirring = np.asarray(moving.any(axis=(1, 2)))
     neighbour = np.r_[False, stirring[:-1]] | np.r_[stirring[1:], False]
     sudden = ((moving & changed).any(axis=2).sum(axis=1) > _TEXT_ROWS) & ~relit
     active = np.asarray(stirring & (neighbour | sudden))
     if sensitivity <= 1:
-        solid = (moving & (changed | (motion > _SPECK_MOTION))).any(axis=(1, 2)) | (moving.sum(axis=(1, 2)) >= _SPECK_CELLS)
+        solid = (moving & changed).any(axis=(1, 2)) | (moving.sum(axis=(1, 2)) >= _SPECK_CELLS)
         for start, stop in runs(np.convolve(active, np.ones(3))[1:-1] > 0):
-            if times[stop - 1] - times[start] < _SPECK_S and not solid[start:stop].any():
-                active[start:stop] = False
+            lasts = times[stop - 1] - times[start] >= _SPECK_S
+            travels = (
+                moving[start:stop].any(axis=0).sum() >= _SPECK_CELLS
+                and motion[start:stop][moving[start:stop]].max() > _SPECK_MOTION
+            )
+            active[start:stop] &= lasts or travels or solid[start:stop].any()
     return active

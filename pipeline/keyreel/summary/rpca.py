@@ -40,9 +40,13 @@ def separate(matrix: Array) -> tuple[Array, Array]:
 
 def choose(features: Array, count: int, seed: int) -> Array:
     low, sparse = separate(features)
-    typical, distinct = -np.abs(low - np.median(low, axis=0)).sum(axis=1), np.abs(sparse).sum(axis=1)
+    typical, distinct = (
+        -np.abs(low - np.median(low, axis=0)).sum(axis=1),
+        np.abs(sparse).sum(axis=1),
+    )
     score = (typical + distinct) / 2
-    chosen, reach = [], len(features) // (4 * count)
+    chosen: list[int] = []
+    reach = len(features) // (4 * count)
     while len(chosen) < count and np.isfinite(score).any():
         chosen.append(int(score.argmax()))
         score[max(0, chosen[-1] - reach) : chosen[-1] + reach + 1] = -np.inf

@@ -20,7 +20,9 @@ def saliency(features: Array) -> Array:
     raw = np.empty(len(features))
     for start in range(0, len(features), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        distances = np.sqrt((squares[rows, None] + squares - 2 * centred[rows] @ centred.T).clip(min=0))
+        distances = np.sqrt(
+            (squares[rows, None] + squares - 2 * centred[rows] @ centred.T).clip(min=0)
+        )
         weights = 1 / (1 + np.abs(place[rows, None] - place).astype(np.float32))
         raw[rows] = (distances * weights).sum(axis=1) / weights.sum(axis=1)
     return np.asarray((raw - raw.min()) / (np.ptp(raw) or 1))

@@ -16,7 +16,10 @@ def raw_saliency(blocks: Iterable[Array], band_vectors: Array) -> Array:
     """The L1 norm of each frame's part within the band (equations 4 and 5)."""
     vectors = band_vectors.astype(np.float32, copy=False)
     return np.concatenate(
-        [np.abs(block.astype(np.float32, copy=False) @ vectors @ vectors.T).sum(axis=1) for block in blocks]
+        [
+            np.abs(block.astype(np.float32, copy=False) @ vectors @ vectors.T).sum(axis=1)
+            for block in blocks
+        ]
     )
 
 
@@ -31,14 +34,19 @@ def enhance(raw: Array, times: Array, half_window_s: float) -> Array:
 
 def frame_weights(saliency: Array, alpha: float) -> Array:
     """Equation 3. With no saliency anywhere, frames weigh the same whatever α is."""
-    return np.asarray(1 - alpha + alpha * saliency if saliency.any() else np.ones(len(saliency)), np.float32)
+    return np.asarray(
+        1 - alpha + alpha * saliency if saliency.any() else np.ones(len(saliency)), np.float32
+    )
 
 
 def draw_size(count: int) -> int:
-    return max(2 * count, math.ceil(count * math.log(count)))
+    """Of the order of C log C, and enough that a small draw rarely misses a direction."""
+    return math.ceil(2 * count * (1 + math.log(count)))
 
 
-def draw(blocks: Iterable[Array], first_row: int, to_left: Array, count: int, seed: int) -> tuple[Rows, Array]:
+def draw(
+    blocks: Iterable[Array], first_row: int, to_left: Array, count: int, seed: int
+) -> tuple[Rows, Array]:
     """Stage one for these rows: candidates drawn by leverage, and every row's leverage.
 
     Each row has its own random number, and the rows with the highest leverage for that number are

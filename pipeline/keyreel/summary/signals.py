@@ -28,10 +28,11 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     watched = watched & ~movement.overlay_cells(moving, times)
     moving &= watched
     changed = movement.changed_cells(look) & watched & ~joins[:, None, None]
-    # When the camera itself moves, every cell stirs and none stands out from the noise.
-    sweeping = (changed.mean(axis=(1, 2)) > 0.15) & ~relit
-    moving[sweeping] |= changed[sweeping]
-    moving |= movement.creeping_cells(look * watched, times, moving | joins[:, None, None])
+    sweeping = movement.sweeping_rows(look, motion, changed, times) & ~relit
+    moving[sweeping] |= (changed[sweeping] | (motion[sweeping] > 2)) & watched
+    moving |= movement.creeping_cells(
+        look * watched, times, moving | joins[:, None, None], sensitivity
+    )
     active = movement.active_rows(moving, motion, changed, relit, times, sensitivity)
     moving &= active[:, None, None]
 
@@ -60,7 +61,9 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
         "mass": area.astype(np.float32),
         "subject": np.maximum(size, 0.25 * passing).astype(np.float32),
         "view": _view(foreground, size, sharpness, rows["state"]),
-        "turnover": (step * active * np.maximum(size / (size + floor) - overlap(-1.0), 2 * cut)).clip(0, 1).astype(np.float32),
+        "turnover": (step * active * np.maximum(size / (size + floor) - overlap(-1.0), 2 * cut))
+        .clip(0, 1)
+        .astype(np.float32),
         "travel": (moving & ~standing).sum(axis=(1, 2)).astype(np.float32),
         "jump": jumps(cut + 0.02) * (cut > 0.3),
         "box": _boxes(moving),
@@ -99,7 +102,7 @@ def jumps(steps: Array) -> Array:
     """By how much, as a logarithm, each step exceeds those around it."""
     around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, mode="symmetric"), 9)
     usual = np.median(around, axis=1) + 0.1 * steps.mean() + 1e-30
-    return np.log(np.maximum(steps / usual, 1)).astype(np.float32)
+    return np.asarray(np.log(np.maximum(steps / usual, 1)).astype(np.float32))
 
 
 def _shifted(times: Array, seconds: float) -> Array:
@@ -126,11 +129,15 @@ def _foreground(look: Array, moving: Array, changed: Array) -> Array:
     weight = weight + np.r_[weight[1:], 0]
     total = np.cumsum(weight + 0.1 * weight.mean())
     chosen = np.searchsorted(total, (np.arange(57) + 0.5) / 57 * total[-1])
-    lifted = look + np.float32(8)
+    lifted = (look - np.float32(12)).clip(
+        min=4
+    )  # black is 16, and light multiplies what is above it
     empty = np.median(lifted[[*chosen, *[0, -1] * 3]], axis=0)
     gain = np.sort((lifted / empty).reshape(len(look), -1), axis=1)[:, grid.CELLS // 2, None, None]
     distance = np.abs(lifted / gain - empty) / max(6.0, 0.3 * float(empty.std()))
-    return np.asarray((distance - 0.5).clip(0, 1) * _grown(moving.any(axis=0)[None], 1), np.float32)
+    return np.asarray(
+        (distance - 0.5).clip(0, 1) * _grown(np.asarray(moving.any(axis=0))[None], 1), np.float32
+    )
 
 
 def _view(foreground: Array, size: Array, sharpness: Array, state: Array) -> Array:
@@ -141,7 +148,7 @@ def _view(foreground: Array, size: Array, sharpness: Array, state: Array) -> Arr
 
 
 def _boxes(moving: Array) -> Array:
-    columns, rows = moving.any(axis=1), moving.any(axis=2)
+    columns, rows = (np.asarray(moving.any(axis=axis)) for axis in (1, 2))
     near = [lines.argmax(axis=1) for lines in (columns, rows)]
     far = [lines.shape[1] - lines[:, ::-1].argmax(axis=1) for lines in (columns, rows)]
-    return np.asarray(np.stack(near + far, axis=1) * rows.any(axis=1)[:, None], np.uint8)
+    return np.asarray(np.stack(near + far, axis=1) * rows.any(axis=1, keepdims=True), np.uint8)

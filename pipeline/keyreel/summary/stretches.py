@@ -31,9 +31,11 @@ def choose(signals: Rows, count: int) -> Array:
     if count > _MOST_AT_ONCE:
         share = np.cumsum(signals["mass"], dtype=np.float64)
         first = count // 2
-        middle = int(np.searchsorted(share, share[-1] * first / count).clip(first, length - count + first))
+        middle = int(
+            np.searchsorted(share, share[-1] * first / count).clip(first, length - count + first)
+        )
         head, tail = sliced(signals, slice(middle)), sliced(signals, slice(middle, None))
-        return np.r_[choose(head, first), middle + choose(tail, count - first)]
+        return np.asarray(np.r_[choose(head, first), middle + choose(tail, count - first)])
 
     starts = _atom_starts(signals["mass"], signals["jump"], count)
     sizes = np.diff(starts, append=length)
@@ -45,7 +47,9 @@ def choose(signals: Rows, count: int) -> Array:
         middle_of_mass = np.abs((np.cumsum(mass) - mass / 2) / mass.sum() - 0.5)
         atoms = np.array([np.argmax(best - 0.1 * middle_of_mass)])
     else:
-        together = _chance_together(_log_weights(place, mass, signals["jump"][starts], count), count)
+        together = _chance_together(
+            _log_weights(place, mass, signals["jump"][starts], count), count
+        )
         atoms = _best_cover(together, best / best.max(), count)
     return np.array([starts[a] + worth[starts[a] : starts[a] + sizes[a]].argmax() for a in atoms])
 
@@ -113,7 +117,9 @@ def _chance_together(log_weights: Array, count: int) -> Array:
         backward[done + 1] = _log_step(backward[done], log_weights.T)
     stretch = np.zeros((edges, edges))
     for done in range(count):
-        stretch += np.exp(forward[done, :, None] + log_weights + backward[count - 1 - done] - forward[count, -1])
+        stretch += np.exp(
+            forward[done, :, None] + log_weights + backward[count - 1 - done] - forward[count, -1]
+        )
     return stretch.cumsum(axis=0)[:, ::-1].cumsum(axis=1)[:, ::-1][:-1, 1:]
 
 

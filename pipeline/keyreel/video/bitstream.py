@@ -43,7 +43,10 @@ def is_sound(data: memoryview, prefix: int) -> bool:
     """Whether the packet is whole NAL units with none of the zeros that a lost sector leaves."""
     starts = unit_starts(data, prefix)
     ends = [*(start - (prefix or 4) for start in starts[1:]), len(data)]
-    return bool(starts) and not any(data[start] & 0x80 or _ZEROS.search(data, start, end) for start, end in zip(starts, ends, strict=True))
+    return bool(starts) and not any(
+        data[start] & 0x80 or _ZEROS.search(data, start, end)
+        for start, end in zip(starts, ends, strict=True)
+    )
 
 
 def inspect_key(codec: str, data: memoryview, prefix: int) -> KeyPacket:

@@ -25,17 +25,35 @@ def caption(image: Array, text: str) -> Array:
     scale = max(0.4, image.shape[0] / 900)
     (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
     image[-height - 10 :, : width + 10] //= 4
-    return cv2.putText(image, text, (5, len(image) - 6), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 1, cv2.LINE_AA)
+    return cv2.putText(
+        image,
+        text,
+        (5, len(image) - 6),
+        cv2.FONT_HERSHEY_SIMPLEX,
+        scale,
+        (255, 255, 255),
+        1,
+        cv2.LINE_AA,
+    )
 
 
 def contact_sheet(tiles: Sequence[tuple[float, bytes]]) -> Iterator[bytes]:
-    images = [np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)) for _, data in tiles]
+    images = [
+        np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+        for _, data in tiles
+    ]
     height, width = images[0].shape[:2]
     columns = min(6, math.ceil(len(images) ** 0.5))
-    sheet = np.full((math.ceil(len(images) / columns) * (height + 4) + 4, columns * (width + 4) + 4, 3), 24, np.uint8)
+    sheet = np.full(
+        (math.ceil(len(images) / columns) * (height + 4) + 4, columns * (width + 4) + 4, 3),
+        24,
+        np.uint8,
+    )
     for place, (image, (seconds, _)) in enumerate(zip(images, tiles, strict=True)):
         top, left = 4 + place // columns * (height + 4), 4 + place % columns * (width + 4)
-        sheet[top : top + height, left : left + width] = caption(cv2.resize(image, (width, height)), offset_text(seconds))
+        sheet[top : top + height, left : left + width] = caption(
+            cv2.resize(image, (width, height)), offset_text(seconds)
+        )
     yield jpeg(sheet)
 
 
@@ -52,7 +70,11 @@ def encode(images: Iterable[tuple[float, Array]], size: Size) -> Iterator[bytes 
     """An MP4 file in blocks, after signs of life. Images come with their times in seconds."""
     with tempfile.TemporaryFile() as file:
         with av.open(file, "w", format="mp4") as container:
-            track = container.add_stream("libx264", rate=25, options={"preset": "veryfast", "crf": "25", "threads": "1", "bf": "0"})
+            track = container.add_stream(
+                "libx264",
+                rate=25,
+                options={"preset": "veryfast", "crf": "25", "threads": "1", "bf": "0"},
+            )
             assert isinstance(track, av.VideoStream)
             (track.width, track.height), track.codec_context.time_base = size, _MILLISECOND
             stamp = -1

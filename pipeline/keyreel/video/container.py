@@ -26,7 +26,9 @@ def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
     """The container and its main video track: the largest one that is not cover art."""
     with contextlib.ExitStack() as stack:
         try:
-            source: Any = stack.enter_context(files.open_binary(path)) if files.is_remote(path) else path
+            source: Any = (
+                stack.enter_context(files.open_binary(path)) if files.is_remote(path) else path
+            )
             container = stack.enter_context(
                 av.open(
                     source,

@@ -7,10 +7,9 @@ import numpy as np
 
 from keyreel.columns import TIMELINE, Array, Rows, State, runs
 from keyreel.features.picture import BLANK, Descriptor, Picture, Row, Size
-from keyreel.records import SpanReport
+from keyreel.records import Footage, SpanReport
 from keyreel.video.frames import Decoder
-from keyreel.video.index import PacketRun
-from keyreel.video.index import typical_step
+from keyreel.video.index import PacketRun, typical_step
 from keyreel.video.skipping import SkippingDecoder
 from keyreel.video.spans import Feed, Span
 
@@ -21,7 +20,9 @@ _HEARTBEAT_S = 1.0
 class _Feeder:
     """Gives one descriptor its samples, and a stand-in for each that could not be decoded."""
 
-    def __init__(self, descriptor: Descriptor, feed: Feed, size: Size, times: dict[int, float]) -> None:
+    def __init__(
+        self, descriptor: Descriptor, feed: Feed, size: Size, times: dict[int, float]
+    ) -> None:
         self._columns = (*TIMELINE, *descriptor.columns)
         self._describer = descriptor.start(size)
         self._frames: list[int] = feed.frames.tolist()
@@ -33,7 +34,9 @@ class _Feeder:
         self.ready: list[Row] = []
 
     def wants(self, number: int) -> bool:
-        return len(self._timeline) < len(self._frames) and number >= self._frames[len(self._timeline)]
+        return (
+            len(self._timeline) < len(self._frames) and number >= self._frames[len(self._timeline)]
+        )
 
     def give(self, number: int, picture: Picture, state: State) -> None:
         while self.wants(number):
@@ -52,7 +55,9 @@ class _Feeder:
     def take(self) -> Rows:
         rows, self.ready = self.ready, []
         return {
-            column.name: np.array([row[column.name] for row in rows], column.dtype).reshape(-1, *column.row_shape)
+            column.name: np.array([row[column.name] for row in rows], column.dtype).reshape(
+                -1, *column.row_shape
+            )
             for column in self._columns
         }
 
@@ -68,36 +73,62 @@ class _Feeder:
 
 
 def extract(
-    run: PacketRun, span: Span, descriptors: Sequence[Descriptor], size: Size, skip_idle: bool
+    run: PacketRun, span: Span, descriptors: Sequence[Descriptor], footage: Footage, skip_idle: bool
 ) -> Iterator[list[Rows] | SpanReport]:
     """Yield batches of rows, one `Rows` per descriptor, and last a report on the span."""
     times = run.times()
-    feeders = [_Feeder(each, feed, size, times) for each, feed in zip(descriptors, span.feeds, strict=True)]
-    last = max([span.frames[-1], *(int(feed.frames[-1]) for feed in span.feeds if len(feed.frames))])
+    feeders = [
+        _Feeder(each, feed, footage.size, times)
+        for each, feed in zip(descriptors, span.feeds, strict=True)
+    ]
+    last = max(
+        [span.frames[-1], *(int(feed.frames[-1]) for feed in span.feeds if len(feed.frames))]
+    )
     states = np.full(len(span.frames), State.UNREAD, np.uint8)
     wanted = np.concatenate([[last], *(feed.frames for feed in span.feeds)])
-    decoder, reported = SkippingDecoder(run, wanted) if skip_idle else Decoder(run), time.monotonic()
+    decoder, reported = (
+        SkippingDecoder(run, wanted, footage) if skip_idle else Decoder(run),
+        time.monotonic(),
+    )
     for decoded in decoder:
-        numbers = range(decoded.number + 1, decoded.idle_until) if decoded.idle_until else [decoded.number]
-        state = State.SKIPPED if decoded.idle_until else State.DAMAGED if decoded.damaged else State.READ
-        states[max(0, numbers[0] - span.frames.start) : max(0, numbers[-1] + 1 - span.frames.start)] = state
+        numbers = (
+            range(decoded.number + 1, decoded.idle_until)
+            if decoded.idle_until
+            else [decoded.number]
+        )
+        state = (
+            State.SKIPPED
+            if decoded.idle_until
+            else State.DAMAGED
+            if decoded.damaged
+            else State.READ
+        )
+        states[
+            max(0, numbers[0] - span.frames.start) : max(0, numbers[-1] + 1 - span.frames.start)
+        ] = state
         for feeder in feeders:
             for number in numbers:
                 if feeder.wants(number):
                     feeder.give(number, decoded.picture, state)
         if numbers[-1] >= last:
             break
-        if time.monotonic() - reported > _HEARTBEAT_S or any(len(f.ready) >= _BATCH_ROWS for f in feeders):
+        if time.monotonic() - reported > _HEARTBEAT_S or any(
+            len(f.ready) >= _BATCH_ROWS for f in feeders
+        ):
             yield [feeder.take() for feeder in feeders]
             reported = time.monotonic()
     for feeder in feeders:
         feeder.finish()
     yield [feeder.take() for feeder in feeders]
     # A frame that was left out is as sound as the one before it.
-    for place in sorted(number - span.frames.start for number in decoder.unneeded if number in span.frames):
+    for place in sorted(
+        number - span.frames.start for number in decoder.unneeded if number in span.frames
+    ):
         if states[place] == State.UNREAD:
             states[place] = states[place - 1] if place else State.READ
-    states[[number - span.frames.start for number in decoder.failed if number in span.frames]] = State.DAMAGED
+    states[[number - span.frames.start for number in decoder.failed if number in span.frames]] = (
+        State.DAMAGED
+    )
     yield _report(states, np.array([times[number] for number in span.frames]))
 
 

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import av
 import numpy as np
@@ -44,20 +45,23 @@ class Decoded:
         """The size with square pixels, before turning. No side shrinks."""
         stretch = self.pixel_aspect if 0.1 <= self.pixel_aspect <= 10 else 1.0
         width, height = self.frame.width, self.frame.height
-        return (round(width * stretch), height) if stretch >= 1 else (width, round(height / stretch))
+        return (
+            (round(width * stretch), height) if stretch >= 1 else (width, round(height / stretch))
+        )
 
     @cached_property
     def picture(self) -> Picture:
         frame = self.frame
         if frame.format.name not in _PLANAR:
             frame = _reformatter.reformat(frame, format="yuv420p", threads=1)
-        luma, blue, red = (
-            np.frombuffer(plane, np.uint8, plane.line_size * plane.height).reshape(plane.height, -1)[  # type: ignore[call-overload]
-                :, : plane.width
-            ]
-            for plane in frame.planes[:3]
-        )
+        luma, blue, red = map(_view, frame.planes[:3])
         return Picture((luma, blue, red), self.quarter_turns)
+
+
+def _view(plane: Any) -> Array:
+    """A plane's pixels without its padding, and without a copy."""
+    padded = np.frombuffer(plane, np.uint8, plane.line_size * plane.height)
+    return padded.reshape(plane.height, -1)[:, : plane.width]
 
 
 def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[VideoStream]]]:
@@ -70,7 +74,9 @@ def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[Video
                 else itertools.islice(_demux(container, track), run.first, None)
             )
             if packets is not None:
-                yield from ((track, packet) for packet in itertools.islice(packets, len(run.packets)))
+                yield from (
+                    (track, packet) for packet in itertools.islice(packets, len(run.packets))
+                )
                 return
 
 
@@ -151,7 +157,13 @@ class Decoder:
             self._next = number + 1
             healed = self._keys[origin] and number > max(self.failed[-16:], default=-1)
             self._damaged = frame.is_corrupt or (self._damaged and not healed)
-            yield Decoded(number, frame, self._damaged, float(track.sample_aspect_ratio or 1), round(frame.rotation / 90) % 4)
+            yield Decoded(
+                number,
+                frame,
+                self._damaged,
+                float(track.sample_aspect_ratio or 1),
+                round(frame.rotation / 90) % 4,
+            )
 
 
 def first_picture_size(run: PacketRun) -> Size:

@@ -17,12 +17,11 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from keyreel.errors import DecoderError, KeyreelError, PassingError, VideoError
+from keyreel.memory import reuse_freed_memory
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
-# Frames are allocated and freed all the time; returning them to the system costs page faults.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _idle: "queue.SimpleQueue[_Helper]" = queue.SimpleQueue()
 _running: set["_Helper"] = set()
 
@@ -34,7 +33,7 @@ class _Helper:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | _KEEP_MEMORY | search_path,
+            env=os.environ | _ONE_THREAD | search_path,
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self._timed_out = False
@@ -105,7 +104,8 @@ def stream(job: str, *arguments: object, timeout_s: float) -> Iterator[Any]:
     import cloudpickle
 
     helper = _take_helper()
-    kind, value = "item", None
+    kind = "item"
+    value: Any = None
     try:
         helper.send(cloudpickle.dumps((job, arguments)))
         while kind == "item":
@@ -159,6 +159,7 @@ def _serve() -> None:
     os.dup2(2, 1)  # a library that prints must not write into the replies
     jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
+    reuse_freed_memory()
     pkgutil.resolve_name("keyreel.video.extract")
     with contextlib.suppress(BrokenPipeError):
         while True:

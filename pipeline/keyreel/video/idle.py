@@ -25,7 +25,9 @@ def quiet_packets(packets: Array, pixels: int) -> Array:
     entries = Entries(packets)
     doubted = np.ones(len(packets), bool)
     groups = np.c_[entries.places[:-1], entries.places[1:]]  # the last has no I-frame after it
-    groups = groups[(np.diff(groups)[:, 0] > _WINDOWS[2]) & (np.diff(groups)[:, 0] <= _LONGEST_GROUP)]
+    groups = groups[
+        (np.diff(groups)[:, 0] > _WINDOWS[2]) & (np.diff(groups)[:, 0] <= _LONGEST_GROUP)
+    ]
     ceiling = _LARGEST_EXCESS * np.clip(pixels / (1280 * 720), 0.15, 1) ** 0.5
     if len(groups) >= _FEWEST_GROUPS:
         for part in np.array_split(groups, -(-len(groups) // _GROUPS_COMPARED)):
@@ -46,7 +48,9 @@ def quiet_packets(packets: Array, pixels: int) -> Array:
 def _doubts(sizes: Array, ceiling: Array) -> Array:
     """`sizes` is (group, place), NaN past a group's end."""
     everything = np.ones(sizes.shape, bool)
-    calm = sizes[np.nanmean(sizes, axis=1) <= 1.25 * np.nanpercentile(np.nanmean(sizes, axis=1), 25) + 8]
+    calm = sizes[
+        np.nanmean(sizes, axis=1) <= 1.25 * np.nanpercentile(np.nanmean(sizes, axis=1), 25) + 8
+    ]
     known = np.count_nonzero(~np.isnan(calm), axis=0) >= _FEWEST_GROUPS
     if not known.any() or np.nanmedian(calm) > _LARGEST_IDLE_BYTES:
         return everything
@@ -57,7 +61,12 @@ def _doubts(sizes: Array, ceiling: Array) -> Array:
         if window > known.sum():
             break
         typical = _excess(calm[:, known] - usual[known], window)
-        peaks = np.concatenate([piece.max(axis=1) for piece in np.array_split(typical, -(-typical.shape[1] // _PIECE), axis=1)])
+        peaks = np.concatenate(
+            [
+                piece.max(axis=1)
+                for piece in np.array_split(typical, -(-typical.shape[1] // _PIECE), axis=1)
+            ]
+        )
         limit = min(np.percentile(peaks, 80), 1.5 * np.median(peaks) + 1) + 1 / window**0.5
         if limit > most:
             return everything

@@ -50,7 +50,7 @@ def flagged(packets: Array, flag: Flag) -> Array:
 
 def frame_times(packets: Array) -> Array:
     """Seconds for each frame that these packets show, in presentation order."""
-    return np.sort(packets[packets[:, NUMBER] >= 0, MICROSECONDS]) / 1e6
+    return np.asarray(np.sort(packets[packets[:, NUMBER] >= 0, MICROSECONDS]) / 1e6)
 
 
 def typical_step(seconds: Array, fallback: float) -> float:
@@ -73,11 +73,26 @@ def one_clock(seconds: Array, keys: Array, step: float) -> Array:
     """Packet times on one clock: strays are put back, and each restart follows what came before."""
     tolerance = max(2.0, 32 * step)  # more than any codec reorders
     jumps = np.diff(seconds)
-    for stray in np.flatnonzero((np.abs(jumps[:-1]) > tolerance) & (jumps[:-1] * jumps[1:] < 0)):
-        if abs(seconds[stray + 2] - seconds[stray]) < tolerance and not keys[stray + 1]:
-            seconds[stray + 1] = seconds[stray] + step / 2
+    for stray in 1 + np.flatnonzero(
+        (np.abs(jumps[:-1]) > tolerance) & (jumps[:-1] * jumps[1:] < 0)
+    ):
+        # Frames reordered across a pause also leap and return, but have company on the far side.
+        alone = (
+            np.count_nonzero(
+                np.abs(seconds[max(0, stray - 32) : stray + 32] - seconds[stray]) < tolerance
+            )
+            == 1
+        )
+        if alone and abs(seconds[stray + 1] - seconds[stray - 1]) < tolerance and not keys[stray]:
+            seconds[stray] = seconds[stray - 1] + step / 2
     jumps = np.diff(seconds)
     restarts = np.flatnonzero((jumps < -tolerance) | (keys[1:] & (jumps < 0))) + 1
+    # A frame that is merely reordered still comes after the key frame that it depends on.
+    last_key = np.maximum.accumulate(np.where(keys, np.arange(len(keys)), 0))
+    restarts = restarts[
+        keys[restarts]
+        | (seconds[restarts] <= seconds[last_key[(last_key[restarts] - 1).clip(min=0)]])
+    ]
     end = None
     for run in np.split(seconds, restarts):
         if end is not None:
@@ -99,7 +114,7 @@ class Entries:
 
     def before(self, number: int) -> int:
         """The last packet from which this frame can be decoded."""
-        return int(self.places[max(0, np.searchsorted(self.numbers, number, "right") - 1)])
+        return int(self.places[max(0, int(np.searchsorted(self.numbers, number, "right")) - 1)])
 
     def after(self, number: int) -> int:
         """A place past every packet that this frame needs, even in an open group of pictures."""

@@ -29,9 +29,18 @@ def _draw_points(image: Array, points: Rows, full_strength: float) -> Array:
     line = max(1, round(width / 500))
     for place in np.argsort(np.abs(points["evidence"]), kind="stable")[-_MOST_DRAWN:]:
         strength = float(np.clip(points["evidence"][place] / (full_strength or 1), -1, 1))
-        colour = np.add(_NEUTRAL, abs(strength) ** 0.5 * np.subtract(_WARM if strength > 0 else _COOL, _NEUTRAL)).tolist()
+        colour = np.add(
+            _NEUTRAL, abs(strength) ** 0.5 * np.subtract(_WARM if strength > 0 else _COOL, _NEUTRAL)
+        ).tolist()
         x, y = np.round(points["place"][place] * (width, height)).astype(int).tolist()
-        cv2.circle(image, (x, y), round(points["radius"][place] * width), colour, line * (1 + (abs(strength) > 0.6)), cv2.LINE_AA)
+        cv2.circle(
+            image,
+            (x, y),
+            round(points["radius"][place] * width),
+            colour,
+            line * (1 + (abs(strength) > 0.6)),
+            cv2.LINE_AA,
+        )
         cv2.line(image, (x - 4 * line, y), (x + 4 * line, y), colour, line)
         if strength > 0:
             cv2.line(image, (x, y - 4 * line), (x, y + 4 * line), colour, line)
@@ -42,7 +51,10 @@ def _strip(support: Array, width: int) -> Array:
     """Support over time: upward and warm for the action, downward and cool against it."""
     starts = np.arange(width) * len(support) // width
     reach = _STRIP_HEIGHT / 2 - 2
-    above, below = (each.reduceat(support, starts) * reach / (np.abs(support).max() or 1) for each in (np.maximum, np.minimum))
+    above, below = (
+        each.reduceat(support, starts) * reach / (np.abs(support).max() or 1)
+        for each in (np.maximum, np.minimum)
+    )
     level = _STRIP_HEIGHT // 2 - np.arange(_STRIP_HEIGHT)[:, None]
     strip = np.full((_STRIP_HEIGHT, width, 3), 28, np.uint8)
     strip[(level > 0) & (level <= above)], strip[(level < 0) & (level >= below)] = _WARM, _COOL
@@ -65,7 +77,9 @@ def _legible(size: Size) -> Size:
 def _marked_frame(run: PacketRun, number: int, points: Rows) -> Array:
     _, decoded = next(filter(None, stills.exact_frames(run, [number])))
     image = stills.upright(decoded)
-    image = cv2.resize(image, _legible((image.shape[1], image.shape[0])), interpolation=cv2.INTER_CUBIC)
+    image = cv2.resize(
+        image, _legible((image.shape[1], image.shape[0])), interpolation=cv2.INTER_CUBIC
+    )
     return _draw_points(image, points, _scale_of(points))
 
 
@@ -73,18 +87,35 @@ def evidence(run: PacketRun, number: int, points: Rows) -> Iterator[tuple[bytes,
     yield stills.with_thumbnail(_marked_frame(run, number, points))
 
 
-def still(run: PacketRun, number: int, points: Rows, support: Array, covered: Interval, suffix: str) -> Iterator[bytes]:
+def still(
+    run: PacketRun, number: int, points: Rows, support: Array, covered: Interval, suffix: str
+) -> Iterator[bytes]:
     image = _marked_frame(run, number, points)
-    yield cv2.imencode(suffix, _with_strip(image, _strip(support, image.shape[1]), run.times()[number], covered))[1].tobytes()
+    yield cv2.imencode(
+        suffix, _with_strip(image, _strip(support, image.shape[1]), run.times()[number], covered)
+    )[1].tobytes()
 
 
-def video(run: PacketRun, frames: range, source_size: Size, points: Rows, support: Array, covered: Interval) -> Iterator[bytes | None]:
+def video(
+    run: PacketRun,
+    frames: range,
+    source_size: Size,
+    points: Rows,
+    support: Array,
+    covered: Interval,
+) -> Iterator[bytes | None]:
     size = _legible(fit(source_size, clips.CLIP_PIXELS))
     strip, full_strength = _strip(support, size[0]), _scale_of(points)
 
     def images() -> Iterator[tuple[float, Array]]:
         for seconds, image in clips.timed_images(run, frames, size):
-            near = sliced(points, slice(*np.searchsorted(points["time"], (seconds - _LINGER_S, seconds + _LINGER_S))))
-            yield seconds - covered[0], _with_strip(_draw_points(image, near, full_strength), strip, seconds, covered)
+            near = sliced(
+                points,
+                slice(*np.searchsorted(points["time"], (seconds - _LINGER_S, seconds + _LINGER_S))),
+            )
+            yield (
+                seconds - covered[0],
+                _with_strip(_draw_points(image, near, full_strength), strip, seconds, covered),
+            )
 
     yield from clips.encode(images(), (size[0], size[1] + _STRIP_HEIGHT))

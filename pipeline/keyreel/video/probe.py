@@ -15,8 +15,7 @@ from keyreel.records import Footage, Interval
 from keyreel.video import bitstream, idle, index
 from keyreel.video.container import open_video
 from keyreel.video.frames import first_picture_size
-from keyreel.video.index import PacketRun
-from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag
+from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
 
 
 @dataclass
@@ -56,6 +55,7 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         created=created,
         counted=counted,
         unread=tuple(unread),
+        quiet_share=round(float(index.flagged(packets, Flag.QUIET).mean()), 3),
     )
     yield footage, packets
 
@@ -65,6 +65,7 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
     prefix = bitstream.length_prefix(codec, track.codec_context.extradata)
     values, last_packets = array.array("q"), {}
     parameters_changed = broke_off = False
+    is_flv, read_to = container.format.name == "flv", 0
     # Demuxers step over damage silently, but for their log.
     av.logging.set_level(av.logging.ERROR)
     with av.logging.Capture() as log:
@@ -72,6 +73,9 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
             for count, packet in enumerate(container.demux()):
                 if not packet.size:
                     continue
+                # The FLV demuxer passes over zeroed bytes without a word.
+                passed_over = is_flv and (packet.pos or 0) - read_to > 256
+                read_to = (packet.pos or 0) + packet.size
                 last_packets[packet.stream_index] = packet
                 if count % 2048 == 0:
                     yield None
@@ -87,7 +91,7 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
                     flags = Flag.KEY | Flag.ENTRY
                 elif codec in ("vp8", "vp9"):
                     shown = not bitstream.is_hidden(codec, data)
-                if packet.is_corrupt or _demuxer_complained(log, container):
+                if packet.is_corrupt or passed_over or _demuxer_complained(log, container):
                     flags |= Flag.SUSPECT
                 stamp = MISSING if packet.pts is None else packet.pts
                 position = -1 if packet.pos is None else packet.pos
@@ -115,8 +119,9 @@ def _demuxer_complained(log: list[tuple[int, str, str]], container: InputContain
 def _order_is_unknown(container: InputContainer, track: VideoStream, packets: Array) -> bool:
     """Whether frames are reordered with no stamps to say how, so that they must be counted."""
     stamps = packets[:, STAMP]
-    may_lack_stamps = (
-        track.codec_context.name in bitstream.NAL_CODECS or container.format.name in ("avi", "asf")
+    may_lack_stamps = track.codec_context.name in bitstream.NAL_CODECS or container.format.name in (
+        "avi",
+        "asf",
     )
     in_file_order = may_lack_stamps and bool((stamps[1:] >= stamps[:-1]).all())
     return bool(track.codec_context.has_b_frames and (in_file_order or (stamps == MISSING).any()))
@@ -131,7 +136,7 @@ def _set_times(packets: Array, track: VideoStream, fps: float | None, counted: b
         seconds[:] = np.nan
     step = nominal if np.isnan(seconds).any() else index.typical_step(seconds, nominal)
     seconds = index.fill_missing(seconds, step)
-    seconds = index.one_clock(seconds, keys & ~counted, step)
+    seconds = index.one_clock(seconds, keys & (not counted), step)
 
     # A recording cut in mid-stream opens with packets that no decoder can show.
     first_key = int(keys.argmax())

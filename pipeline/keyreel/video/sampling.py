@@ -11,7 +11,9 @@ from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun
 
 
-def local_descriptors(run: PacketRun, frames: range, size: Size, kinds: Sequence[str], most: int) -> Iterator[Rows | None]:
+def local_descriptors(
+    run: PacketRun, frames: range, size: Size, kinds: Sequence[str], most: int
+) -> Iterator[Rows | None]:
     local, found = LocalDescriptors(size, kinds), []
     for decoded in Decoder(run):
         if decoded.number >= frames.stop:
@@ -21,4 +23,7 @@ def local_descriptors(run: PacketRun, frames: range, size: Size, kinds: Sequence
         yield None
     if found:
         random = np.random.default_rng(frames.start)
-        yield {kind: random.permutation(np.concatenate([each[kind] for each in found]))[:most] for kind in kinds}
+        yield {
+            kind: random.permutation(np.concatenate([each[kind] for each in found]))[:most]
+            for kind in kinds
+        }

@@ -12,11 +12,13 @@ from av.video.stream import VideoStream
 
 from keyreel.columns import Array
 from keyreel.features.activity import looks_the_same
+from keyreel.records import Footage
 from keyreel.video import bitstream
 from keyreel.video.container import LIMITS
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
 
+_LARGE_PIXELS = 1280 * 720
 _WORTH_SKIPPING = 8  # frames; looking ahead costs an I-frame
 _LEADING = 16  # the most frames that an open group stores after the next I-frame
 
@@ -24,16 +26,24 @@ _LEADING = 16  # the most frames that an open group stores after the next I-fram
 class SkippingDecoder(Decoder):
     """Yields a `Decoded` with `idle_until` set for each skipped stretch. `unneeded` gathers the frames left out."""
 
-    def __init__(self, run: PacketRun, wanted: Array) -> None:
+    def __init__(self, run: PacketRun, wanted: Array, footage: Footage) -> None:
         super().__init__(run)
-        numbers, self._entries = run.packets[:, NUMBER], np.flatnonzero(flagged(run.packets, Flag.ENTRY))
+        # Deblocking is a fifth of the time. In a large, still picture it is lost in the downscaling.
+        rough = footage.quiet_share > 0.25 and footage.width * footage.height >= _LARGE_PIXELS
+        self._options = LIMITS | ({"skip_loop_filter": "all"} if rough else {})
+        numbers, self._entries = (
+            run.packets[:, NUMBER],
+            np.flatnonzero(flagged(run.packets, Flag.ENTRY)),
+        )
         self._quiet = set(numbers[flagged(run.packets, Flag.QUIET)].tolist())
         self._wanted = np.isin(numbers, wanted) | flagged(run.packets, Flag.KEY) | (numbers < 0)
         # Past a closed group's last wanted frame, nothing is even a reference.
         self._referenced = np.ones(len(numbers), bool)
         for start, stop in zip(self._entries, self._entries[1:], strict=False):
             if flagged(run.packets[stop : stop + 1], Flag.CLOSED)[0]:
-                self._referenced[start + np.flatnonzero(self._wanted[start:stop]).max(initial=0) + 1 : stop] = False
+                self._referenced[
+                    start + np.flatnonzero(self._wanted[start:stop]).max(initial=0) + 1 : stop
+                ] = False
         self._source: Iterator[tuple[int, tuple[VideoStream, av.Packet[VideoStream]]]] = iter(())
         self._ahead: deque[tuple[int, av.Packet[VideoStream]]] = deque()
         self._track: VideoStream | None = None
@@ -68,6 +78,8 @@ class SkippingDecoder(Decoder):
             # Reading past the last packet would close the file under the decoder.
             if self._read == len(self._numbers) or (found := next(self._source, None)) is None:
                 return False
+            if self._track is None:
+                found[1][0].codec_context.options = dict(self._options)
             self._track, self._read = found[1][0], self._read + 1
             self._ahead.append((found[0], found[1][1]))
         return True
@@ -75,12 +87,18 @@ class SkippingDecoder(Decoder):
     def _is_sound(self, packet: av.Packet[VideoStream]) -> bool:
         assert self._track is not None
         context = self._track.codec_context
-        return bitstream.is_sound(memoryview(packet), bitstream.length_prefix(context.name, context.extradata))
+        return bitstream.is_sound(
+            memoryview(packet), bitstream.length_prefix(context.name, context.extradata)
+        )
 
     def _skip_from(self, shown: Decoded) -> Generator[Decoded, None, bool]:
         """Skip from I-frame to I-frame while the sizes vouch for it and the pictures agree."""
         entry = None
-        while shown.number + 1 in self._quiet and not shown.damaged and (arrival := self._next_entry(shown)) is not None:
+        while (
+            shown.number + 1 in self._quiet
+            and not shown.damaged
+            and (arrival := self._next_entry(shown)) is not None
+        ):
             entry, following = arrival
             yield shown.repeated_until(following.number)
             while self._ahead[0][0] < entry:
@@ -94,16 +112,32 @@ class SkippingDecoder(Decoder):
 
     def _next_entry(self, shown: Decoded) -> tuple[int, Decoded] | None:
         """The next I-frame and its place, if everything up to it may be skipped."""
-        entry = next((int(place) for place in self._entries if self._numbers[place] > shown.number), None)
-        if entry is None or entry == self._tried or self._numbers[entry] - shown.number < _WORTH_SKIPPING:
+        entry = next(
+            (int(place) for place in self._entries if self._numbers[place] > shown.number), None
+        )
+        if (
+            entry is None
+            or entry == self._tried
+            or self._numbers[entry] - shown.number < _WORTH_SKIPPING
+        ):
             return None
         self._tried = entry
         self._read_to(entry + _LEADING)
         packets = dict(self._ahead)
-        passed = (packet for place, packet in packets.items() if shown.number < self._numbers[place] < self._numbers[entry])
-        if entry not in packets or not all(map(self._is_sound, passed)) or (frame := self._decode_alone(packets[entry])) is None:
+        passed = (
+            packet
+            for place, packet in packets.items()
+            if shown.number < self._numbers[place] < self._numbers[entry]
+        )
+        if (
+            entry not in packets
+            or not all(map(self._is_sound, passed))
+            or (frame := self._decode_alone(packets[entry])) is None
+        ):
             return None
-        following = Decoded(self._numbers[entry], frame, False, shown.pixel_aspect, shown.quarter_turns)
+        following = Decoded(
+            self._numbers[entry], frame, False, shown.pixel_aspect, shown.quarter_turns
+        )
         return (entry, following) if looks_the_same(shown.picture, following.picture) else None
 
     def _decode_alone(self, packet: av.Packet[VideoStream]) -> av.VideoFrame | None:
@@ -111,8 +145,11 @@ class SkippingDecoder(Decoder):
         assert self._track is not None
         if self._lookout is None:
             self._lookout = av.CodecContext.create(self._track.codec_context.name, "r")
-            self._lookout.extradata, self._lookout.thread_count = self._track.codec_context.extradata, 1
-            self._lookout.options = dict(LIMITS)
+            self._lookout.extradata, self._lookout.thread_count = (
+                self._track.codec_context.extradata,
+                1,
+            )
+            self._lookout.options = dict(self._options)
         try:
             frames = self._lookout.decode(packet) + self._lookout.decode(None)  # type: ignore[attr-defined]
         except av.FFmpegError:

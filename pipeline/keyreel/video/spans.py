@@ -1,5 +1,6 @@
 """Cutting a video at its entries into spans that decode independently."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,13 +40,19 @@ def sample(times: Array, rate: float, window: Interval) -> Array:
     # A whole number of frames to each tick keeps samples evenly spaced at any frame rate.
     step = index.typical_step(times[:10_000], 1 / rate)
     stride = max(1, math.ceil(1 / (rate * step) - 0.25))
-    ticks = np.floor((times[inside] + step / 2) / (stride * step) if stride > 1 else times[inside] * rate * 1.5)
+    ticks = np.floor(
+        (times[inside] + step / 2) / (stride * step) if stride > 1 else times[inside] * rate * 1.5
+    )
     chosen = inside[np.diff(ticks, prepend=-math.inf) > 0]
     return np.union1d(chosen, inside[-1:]) if len(chosen) == 1 else chosen
 
 
 def plan(
-    packets: Array, footage: Footage, descriptors: Sequence[Descriptor], window: Interval, skip_idle: bool
+    packets: Array,
+    footage: Footage,
+    descriptors: Sequence[Descriptor],
+    window: Interval,
+    skip_idle: bool,
 ) -> list[Span]:
     """Spans that cover the window. They follow from the file and the settings alone."""
     times, entries = index.frame_times(packets), index.Entries(packets)
@@ -55,7 +62,9 @@ def plan(
     first, end = (int(bound) for bound in np.searchsorted(times, window))
     # A cut lies just far enough past an entry for every descriptor to see its lead from there.
     places = [
-        np.append(frames, end)[(np.searchsorted(frames, entries.numbers) + lead).clip(max=len(frames))]
+        np.append(frames, end)[
+            (np.searchsorted(frames, entries.numbers) + lead).clip(max=len(frames))
+        ]
         for frames, (lead, _) in zip(samples, (each.context for each in descriptors), strict=True)
     ]
     overlap = max(sum(descriptor.context) for descriptor in descriptors)
@@ -63,10 +72,12 @@ def plan(
     if skip_idle:
         effort[packets[index.flagged(packets, index.Flag.QUIET), index.NUMBER]] = _IDLE_EFFORT
     cuts = _cuts(np.max(places, axis=0), first, end, np.r_[0, np.cumsum(effort)], footage, overlap)
-    return [_span(range(a, b), samples, descriptors, entries) for a, b in zip(cuts, cuts[1:], strict=False)]
+    return [_span(range(a, b), samples, descriptors, entries) for a, b in itertools.pairwise(cuts)]
 
 
-def _cuts(places: Array, first: int, end: int, effort: Array, footage: Footage, overlap: int) -> list[int]:
+def _cuts(
+    places: Array, first: int, end: int, effort: Array, footage: Footage, overlap: int
+) -> list[int]:
     """Spans shorten towards the end, so that workers finish together. `effort` is cumulative, by frame."""
     scale = _FULL_HD / (footage.width * footage.height + _FRAME_OVERHEAD)
     shortest = max(_SHORTEST * scale, 12 * overlap)
@@ -85,7 +96,9 @@ def _span(
     feeds = []
     for frames, descriptor in zip(samples, descriptors, strict=True):
         start, stop = (int(row) for row in np.searchsorted(frames, (owned.start, owned.stop)))
-        lead, lag = (min(descriptor.context[0], start), descriptor.context[1]) if stop > start else (0, 0)
+        lead, lag = (
+            (min(descriptor.context[0], start), descriptor.context[1]) if stop > start else (0, 0)
+        )
         feeds.append(Feed(frames[start - lead : stop + lag], lead, range(start, stop)))
     needed = np.concatenate([[owned.start, owned.stop - 1], *(feed.frames for feed in feeds)])
     packets = range(entries.before(needed.min()), entries.after(needed.max()))

@@ -23,13 +23,17 @@ def upright(decoded: Decoded, size: Size | None = None) -> Array:
     frame = _deinterlaced(decoded.frame) if decoded.frame.interlaced_frame else decoded.frame
     turns = decoded.quarter_turns
     width, height = decoded.square_size if size is None else size[::-1] if turns % 2 else size
-    scaled = _reformatter.reformat(frame, width, height, "bgr24", interpolation="BICUBIC", threads=1)
+    scaled = _reformatter.reformat(
+        frame, width, height, "bgr24", interpolation="BICUBIC", threads=1
+    )
     return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), turns))
 
 
 def _deinterlaced(frame: av.VideoFrame) -> av.VideoFrame:
     graph = av.filter.Graph()
-    source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25))
+    source = graph.add_buffer(
+        width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
+    )
     graph.link_nodes(source, graph.add("yadif"), graph.add("buffersink")).configure()
     graph.vpush(frame)
     graph.vpush(None)
@@ -41,7 +45,9 @@ def jpeg(image: Array, quality: int = 88) -> bytes:
 
 
 def with_thumbnail(image: Array) -> tuple[bytes, bytes]:
-    return jpeg(image), jpeg(shrink(image, fit((image.shape[1], image.shape[0]), _THUMBNAIL_PIXELS)), 80)
+    return jpeg(image), jpeg(
+        shrink(image, fit((image.shape[1], image.shape[0]), _THUMBNAIL_PIXELS)), 80
+    )
 
 
 def exact_frames(run: PacketRun, numbers: Sequence[int]) -> Iterator[tuple[int, Decoded] | None]:
@@ -60,7 +66,9 @@ def exact_frames(run: PacketRun, numbers: Sequence[int]) -> Iterator[tuple[int, 
         if decoded.number % 64 == 63:
             yield None
     if shown is None:
-        raise VideoError(f"Frame {waiting[-1]} can no longer be decoded. Check that the file is whole.")
+        raise VideoError(
+            f"Frame {waiting[-1]} can no longer be decoded. Check that the file is whole."
+        )
     yield from ((number, shown) for number in waiting[::-1])
 
 

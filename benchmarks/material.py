@@ -1,0 +1,133 @@
+"""The benchmarks' inputs and peers, each made once. Making footage needs the ffmpeg program."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+from measuring import DATA, WORK
+
+WIDTH = 17_568
+_PEERS = {"dvr-scan": "dvr-scan==1.8.2.1", "scenedetect": "scenedetect-headless"}
+
+
+def _once(name: str, make: Callable[[Path], object]) -> Path:
+    path, done = WORK / "inputs" / name, WORK / "inputs" / f".{name}.done"
+    if not done.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        print(f"Making {name}", file=sys.stderr)
+        make(path)
+        done.touch()
+    return path
+
+
+def _ffmpeg(*arguments: object) -> None:
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def peer(name: str) -> Path:
+    home = WORK / "peers" / name
+    if not (home / "bin" / name).exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "--quiet", _PEERS[name]], check=True)
+    return home / "bin" / name
+
+
+def busy(seconds: int = 56) -> Path:
+    """The lobby clip at 1080p, 25 frames a second and 4 Mbit/s with sensor noise, looped to length."""
+    if seconds != 56:
+        return looped(busy(), seconds)
+    scale = "setpts=N/25/TB,scale=1920:1080,noise=c0s=4:c0f=t"
+    coding = [
+        "-r",
+        "25",
+        "-c:v",
+        "libx264",
+        "-preset",
+        "veryfast",
+        "-bf",
+        "0",
+        "-g",
+        "50",
+        "-b:v",
+        "4M",
+        "-maxrate",
+        "5M",
+        "-bufsize",
+        "8M",
+    ]
+    return _once(
+        "busy.mp4",
+        lambda path: _ffmpeg("-i", DATA / "lobby/lobby.mp4", "-vf", scale, *coding, path),
+    )
+
+
+def short_clip() -> Path:
+    """Four seconds of the lobby at 320 x 180, in which someone walks in."""
+    return _once(
+        "short.mp4",
+        lambda path: _ffmpeg(
+            "-ss", 5, "-i", DATA / "lobby/lobby.mp4", "-t", 4, "-s", "320x180", "-an", path
+        ),
+    )
+
+
+def looped(video: Path, seconds: int) -> Path:
+    return _once(
+        f"{video.stem}-{seconds}s.mp4",
+        lambda path: _ffmpeg("-stream_loop", -1, "-i", video, "-t", seconds, "-c", "copy", path),
+    )
+
+
+def night(rate: str, seconds: int, seed: int = 7, codec: str = "libx264") -> Path:
+    """Mostly idle 1080p; its four events are in the .csv beside it."""
+    script = [sys.executable, DATA.parent / "tools/make_night.py"]
+    options = f"--rate {rate} --seconds {seconds} --seed {seed} --codec {codec}".split()
+    return _once(
+        f"night-{rate}-{seconds}-{seed}-{codec}.mp4",
+        lambda path: subprocess.run([*script, path, *options], check=True),
+    )
+
+
+def copies(video: Path, count: int, folder: Path, cameras: int = 40, first: int = 0) -> Path:
+    """Many files with one content, as hard links."""
+    for number in range(first, first + count):
+        link = folder / f"camera{number % cameras:02d}" / f"{number:06d}.mp4"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.hardlink_to(video)
+    return folder
+
+
+def spectrum(rows: int) -> np.ndarray:
+    return np.arange(1, min(rows, WIDTH) + 1) ** -0.5
+
+
+def power_law_matrix(rows: int) -> Path:
+    """A (rows, 17,568) float32 Zarr matrix whose singular values are exactly i^-0.5.
+
+    Each 200-row chunk holds rows of a random-sign cosine basis, so it is dense and is written alone.
+    """
+    from scipy.fft import dct
+
+    def make(path: Path) -> None:
+        random = np.random.default_rng(0)
+        array = zarr.create_array(
+            str(path), shape=(rows, WIDTH), chunks=(200, WIDTH), dtype="float32", overwrite=True
+        )
+        order, waves, signs = (
+            random.permutation(rows),
+            random.permutation(rows - 1)[:WIDTH] + 1,
+            random.choice([-1, 1], WIDTH),
+        )
+        scale = (spectrum(rows) * signs * np.sqrt(2 / rows)).astype(np.float32)
+        for start in range(0, rows, 200):
+            phase = np.outer(2 * order[start : start + 200] + 1, waves) % (4 * rows)
+            left = np.cos(phase.astype(np.float32) * np.float32(np.pi / (2 * rows)))
+            array[start : start + 200] = dct(
+                (left * scale)[:, np.random.default_rng(1).permutation(WIDTH)], norm="ortho"
+            )
+
+    return _once(f"power-law-{rows}.zarr", make)

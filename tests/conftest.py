@@ -1,0 +1,60 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+import servers
+from footage import crossing, write_video
+from helpers import SHARED, need
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    need(SHARED.is_dir(), f"the real test data in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Ten seconds in which a box crosses from 2 to 3.5 s and from 6 to 7.5 s."""
+    return write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", crossing())
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with servers.DaskCluster(tmp_path / "dask") as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """The URL of an empty bucket on a real MinIO, with the environment set to reach it."""
+    import s3fs
+
+    with servers.minio(tmp_path / "minio") as environment:
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        s3fs.S3FileSystem.clear_instance_cache()
+        s3fs.S3FileSystem().mkdir("my-bucket")
+        yield "s3://my-bucket"
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder, made once for all test processes. Tests copy it before they change it."""
+    from filelock import FileLock
+
+    from helpers import cli
+
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / "demo"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "index.html").exists():
+            assert f"Page: {folder}/index.html" in cli("demo", "-o", folder).stdout
+    return folder

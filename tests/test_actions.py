@@ -1,0 +1,247 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+import keyreel
+from footage import copy_to, crossing, write_video
+from helpers import assert_events, cli, stamps, table, times_of
+
+WAVES = {"entrance/20260504_213000.mp4": (4.4, 7.6), "entrance/20260504_213048.mp4": (4.4, 7.8)}
+VIDEO = "archive/entrance/20260504_213000.mp4"
+
+
+@pytest.fixture
+def lessons(demo, tmp_path):
+    """A copy of the demo's labelled videos, with their points already stored."""
+    for name in ("lessons", "waving.model-store"):
+        shutil.copytree(demo / name, tmp_path / name)
+    return shutil.copy(demo / "labels.csv", tmp_path)
+
+
+def test_the_demo_finds_each_wave_and_leaves_the_quiet_camera_quiet(demo):
+    found = keyreel.open(demo)
+    assert found.hits.groupby("video").size().to_dict() == {
+        f"site/{camera}/20260504_2130{second}.mp4": 1
+        for camera in ("courtyard", "entrance")
+        for second in ("00", "48")
+    }
+    assert (found.hits.end_s - found.hits.start_s).between(1.5, 3.5).all()
+    assert found.videos.set_index("video").keyframes.filter(like="storeroom").tolist() == [0, 0, 0]
+    rows = table(demo / "actions.csv")
+    assert list(rows[0]) == ["video", "action", "score", "detected"]
+    assert (
+        [row["detected"] == "true" for row in rows]
+        == [float(row["score"]) > 0 for row in rows]
+        == found.actions.detected.tolist()
+    )
+
+
+@pytest.mark.parametrize("variant", ["default", "saliency", "tuned"])
+def test_train_and_search_with_each_variant(demo, lessons, tmp_path, variant):
+    points = stamps(tmp_path, "waving.model-store/*/points/**/*")
+    done = cli("actions", "train", lessons, "-o", tmp_path / "waving.model", "--variant", variant)
+    assert "Too few examples" in done.stdout
+    assert stamps(tmp_path, "waving.model-store/*/points/**/*") == points != {}
+    model = keyreel.actions.load(tmp_path / "waving.model")
+    assert model.quality["waving"].mcc > 0.7
+    assert (model.classifiers["waving"].second is not None) == (variant == "saliency")
+    results = keyreel.actions.search(model, demo / "archive/entrance", tmp_path / "out")
+    assert results.actions.detected.tolist() == [True, False, True]
+    for hit in results.hits.itertuples():
+        assert_events([(hit.start_s + hit.end_s) / 2], [WAVES[f"entrance/{hit.video}"]])
+
+
+def test_search_keeps_the_summary_and_corrected_hits_train_a_model(demo, tmp_path):
+    out, footage = tmp_path / "out", demo / "archive"
+    frames = keyreel.summarize(footage, out, k=2).keyframes
+    assert keyreel.actions.search(demo / "waving.model", footage, out).keyframes.equals(frames)
+    corrected = (out / "hits.csv").read_text() + "".join(
+        f"entrance/20260504_213024.mp4,,{at},{at + 3},,\n" for at in (1, 6, 14)
+    )
+    (out / "hits.csv").write_text(corrected)
+    quality = keyreel.actions.train(
+        out / "hits.csv", tmp_path / "again.model", store=out / "store"
+    ).quality["waving"]
+    assert (quality.positives, quality.negatives) == (4, 3)
+    keyreel.actions.search(tmp_path / "again.model", footage, out)
+    assert [path.read_text() for path in out.glob("hits.edited-*.csv")] == [corrected]
+
+
+def test_long_videos_are_searched_in_blocks_with_the_same_result(demo, tmp_path, monkeypatch):
+    whole = keyreel.actions.search(demo / "waving.model", demo / VIDEO, tmp_path / "whole").hits
+    monkeypatch.setattr("keyreel.graphs.searching._BLOCK_S", 5.0)
+    assert keyreel.actions.search(
+        demo / "waving.model", demo / VIDEO, tmp_path / "cut"
+    ).hits.equals(whole)
+    assert len(whole) == 1
+
+
+def test_explain_draws_warm_evidence_where_the_action_is(demo, tmp_path):
+    options = ["--action", "waving", "--store", tmp_path / "store"]
+    assert (
+        "found at"
+        in cli(
+            "actions",
+            "explain",
+            demo / "waving.model",
+            demo / VIDEO,
+            *options,
+            "-o",
+            tmp_path / "why.png",
+        ).stdout
+    )
+    cli(
+        "actions",
+        "explain",
+        demo / "waving.model",
+        demo / VIDEO,
+        *options,
+        "-o",
+        tmp_path / "why.mp4",
+        "--end-s",
+        12,
+    )
+    with av.open(str(tmp_path / "why.mp4")) as video:
+        frames = [frame.to_ndarray(format="bgr24").astype(int) for frame in video.decode(video=0)]
+
+    def warmth(image):
+        return int(((image[:-72, :, 2] > 230) & (image[:-72, :, 0] < 90)).sum())
+
+    assert len(frames) == 300
+    assert warmth(frames[150]) > 100 + 10 * warmth(frames[70])
+    assert warmth(cv2.imread(str(tmp_path / "why.png"))) > 100
+
+
+@pytest.mark.parametrize("method", ["events", "salient-svd"])
+def test_a_summary_can_favour_an_action(demo, tmp_path, method):
+    (result,) = keyreel.summarize(
+        demo / VIDEO, tmp_path, k=1, method=method, model=demo / "waving.model", action="waving"
+    ).results
+    assert_events(times_of(result), [WAVES[VIDEO.removeprefix("archive/")]])
+
+
+def test_idle_and_tiny_videos_are_ordinary(demo, tmp_path):
+    for name, seconds in (("idle", 12), ("tiny", 0.04)):
+        write_video(tmp_path / f"{name}.mp4", crossing([], seconds))
+    results = keyreel.actions.search(demo / "waving.model", tmp_path, tmp_path / "out")
+    assert results.videos.status.tolist() == ["ok", "ok"] and results.actions.detected.tolist() == [
+        False,
+        False,
+    ]
+
+
+def test_a_model_loads_and_searches_without_scikit_learn(demo, tmp_path):
+    script = (
+        "import sys; sys.modules['sklearn'] = None; import keyreel\n"
+        f"print(len(keyreel.actions.search({str(demo / 'waving.model')!r}, {str(demo / VIDEO)!r}, 'out').hits))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "1\n"
+
+
+def test_damaged_newer_and_foreign_models_are_refused(demo, tmp_path):
+    content = (demo / "waving.model").read_bytes()
+    newer = io.BytesIO()
+    with zipfile.ZipFile(newer, "w") as archive:
+        archive.writestr("model.json", json.dumps({"format": 7}))
+    cases = {
+        content[:-200]: "damaged",
+        content[:900] + b"!" + content[901:]: "damaged",
+        b"\x80\x04N.": "another kind",
+        newer.getvalue(): "format 7, .* up to 1",
+    }
+    for content, message in cases.items():
+        (tmp_path / "m").write_bytes(content)
+        with pytest.raises(keyreel.KeyreelError, match=message):
+            keyreel.actions.load(tmp_path / "m")
+    assert (
+        "did you mean 'waving'"
+        in cli(
+            "actions",
+            "explain",
+            demo / "waving.model",
+            demo / VIDEO,
+            "--action",
+            "wavin",
+            "-o",
+            tmp_path / "x.jpg",
+            status=2,
+        ).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a.mp4,0,4,fall\ngone.mp4,0,4,", "line 3: there is no video"),
+        ("a.mp4,0,4,\nb.mp4,0,4,", "no positive example"),
+        ("a.mp4,0,4,fall\nb.mp4,0,4,fall", "'fall' has no negative example"),
+        ("a.mp4,0,4,fall\nb.mp4,250,300,", "line 3: the span lies outside"),
+        ("a.mp4,0,1,fall\nb.mp4,9,10,", "Nothing moves"),
+    ],
+)
+def test_labels_that_cannot_teach_are_refused(clip, tmp_path, rows, message):
+    copy_to(clip, tmp_path / "a.mp4", tmp_path / "b.mp4")
+    (tmp_path / "labels.csv").write_text(f"video,start_s,end_s,label\n{rows}\n")
+    with pytest.raises(keyreel.KeyreelError, match=message):
+        keyreel.actions.train(tmp_path / "labels.csv", tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_two_examples_train_with_a_warning_and_no_other_file_is_overwritten(clip, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text(
+        f"video,start_s,end_s,label\n{clip},1,4,box\n{clip},8,10,\n"
+    )
+    quality = keyreel.actions.train(labels, tmp_path / "model").quality["box"]
+    assert quality.mcc is None and "Too few examples" in quality.advice
+    with pytest.raises(keyreel.KeyreelError, match="is not a Keyreel model"):
+        keyreel.actions.train(labels, labels)
+    with pytest.raises(keyreel.KeyreelError, match="is the video itself"):
+        keyreel.actions.explain(tmp_path / "model", clip, "box", clip)
+
+
+def test_room_reaches_its_floor_and_shuffled_labels_score_nothing(shared, tmp_path):
+    found = json.loads(
+        cli("actions", "evaluate", shared / "room/windows.csv", "--json", cwd=tmp_path).stdout
+    )
+    assert found["mean"]["default"]["mcc"] >= 0.28
+    assert set(found["actions"]["walk"]["saliency"]["chosen"]) == {
+        "C",
+        "regime",
+        "sigma_xy",
+        "sigma_t",
+    }
+    assert found["actions"]["walk"]["prevalence"] == pytest.approx(71 / 157, abs=1e-3)
+
+    windows = sorted(
+        {(row["video"], row["start_s"], row["end_s"]) for row in table(shared / "room/windows.csv")}
+    )
+    chance = np.random.default_rng(0).random((len(windows), 4)) < 0.4
+    rows = [
+        f"{video},{start},{end},{f'a{n}' if has else ''}"
+        for (video, start, end), row in zip(windows, chance, strict=True)
+        for n, has in enumerate(row)
+    ]
+    for video in {video for video, _, _ in windows}:
+        (tmp_path / video).symlink_to(shared / "room" / video)
+    (tmp_path / "shuffled.csv").write_text("\n".join(["video,start_s,end_s,label", *rows]))
+    means = keyreel.actions.evaluate(tmp_path / "shuffled.csv", store=tmp_path / "keyreel-store")[
+        "mean"
+    ]
+    assert max(abs(each["mcc"]) for each in means.values()) < 0.1
+
+
+def test_hockey_reaches_its_floor(shared, tmp_path):
+    assert (
+        keyreel.actions.evaluate(shared / "hockey/labels.csv", store=tmp_path)["mean"]["default"][
+            "mcc"
+        ]
+        >= 0.78
+    )

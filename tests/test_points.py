@@ -1,0 +1,144 @@
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
+
+from footage import crossing, write_video
+from keyreel.features import harris, histograms
+from keyreel.features.picture import Picture
+from keyreel.features.point_layout import ORIGINAL_SCALES
+from keyreel.features.points import Points
+from keyreel.graphs import learning
+from keyreel.graphs.job import Job, Order
+from keyreel.graphs.plans import run_here
+from keyreel.inputs import gather
+from keyreel.settings import CameraSettings
+from keyreel.video import spans
+
+
+def points_in(frames, descriptor):
+    describer = descriptor.start(frames[0].shape[::-1])
+    rows = [
+        row for frame in frames for row in describer.push(Picture((frame,) * 3))
+    ] + describer.finish()
+    assert len(rows) == len(frames)
+    places = np.array([row["places"] for row in rows])
+    frame, slot = np.nonzero(places[:, :, 2])
+    return frame, places[frame, slot], np.array([row["descriptors"] for row in rows])[frame, slot]
+
+
+@pytest.mark.parametrize("name", ["walk-simple", "walk-complex"])
+def test_we_find_the_original_detectors_points(shared, name):
+    with av.open(str(shared / f"reference/stip/{name}.avi")) as video:
+        frames = [frame.to_ndarray(format="gray") for frame in video.decode(video=0)]
+    frame, places, _ = points_in(frames, Points(ORIGINAL_SCALES))
+    _, x, y, t, sigma_squared, tau_squared = np.loadtxt(shared / f"reference/stip/{name}.txt")[
+        :, :6, None
+    ].swapaxes(0, 1)
+    near = np.hypot(x - 160 * places[:, 0], y - 120 * places[:, 1]) <= 2 * sigma_squared**0.5
+    assert (near & (np.abs(t - frame) <= 2 * tau_squared**0.5)).any(axis=1).mean() >= 0.6
+    assert len(frame) <= 2 * len(x)
+
+
+def test_a_point_marks_where_and_when_motion_reverses_and_its_flow_says_which_way():
+    y, x = np.mgrid[:120, :160]
+    frames = [
+        (40 + 180 * np.exp(-((x - 100 + 1.5 * abs(t - 30)) ** 2 + (y - 50) ** 2) / 18)).astype(
+            np.uint8
+        )
+        for t in range(60)
+    ]
+    frame, places, descriptors = points_in(frames, Points())
+    strongest = np.abs(frame - 30).argmin()
+    assert abs(frame[strongest] - 30) <= 1
+    assert places[strongest, :2] * (160, 120) == pytest.approx((98, 50), abs=4)
+    before, after = (descriptors[strongest, 72:].reshape(2, 9, 5).astype(float) ** 2).sum(axis=1)[
+        :, :4
+    ]
+    assert (before.argmax(), after.argmax()) == (0, 2)
+
+
+def test_the_response_is_harris_of_the_smoothed_second_moments():
+    volume = gaussian_filter(np.random.default_rng(0).random((50, 64, 64)), 2.5)
+    frames = (255 * (volume - volume.min()) / np.ptp(volume)).astype(np.uint8)
+    detector = harris.Harris((64, 64), [4])
+    found = [detector.push(frame) for frame in frames]
+    smooth = gaussian_filter(frames / 255, (2**0.5, 2, 2))[:, ::2, ::2]
+    gradient = np.stack(np.gradient(smooth)) * np.array([2**0.5, 1, 1])[:, None, None, None]
+    moments = np.moveaxis(
+        gaussian_filter(gradient[:, None] * gradient, (0, 0, 2, 2**0.5, 2**0.5)), (0, 1), (-2, -1)
+    )
+    response = np.linalg.det(moments) - 0.0005 * np.trace(moments, axis1=-2, axis2=-1) ** 3
+    ratios = [
+        value / response[pushed - harris.DELAY, place // 32, place % 32]
+        for pushed in range(24, 50)
+        for tau, place, value in zip(*found[pushed], strict=True)
+        if tau == 0 and 5 < place // 32 < 26 and 5 < place % 32 < 26
+    ]
+    assert len(ratios) > 3 and ratios == pytest.approx(np.ones(len(ratios)), rel=0.2)
+
+
+@given(st.integers(0, 10**6))
+def test_box_histograms_equal_a_pixel_by_pixel_sum(seed):
+    dx, dy = np.random.default_rng(seed).normal(size=(2, 12, 14)).astype(np.float32)
+    expected = np.zeros(9)
+    for u, v in zip(dx[2:9, 3:11].ravel(), dy[2:9, 3:11].ravel(), strict=True):
+        low, share = divmod(np.arctan2(v, u) % (2 * np.pi) * 4 / np.pi, 1)
+        if np.hypot(u, v) <= 0.4:
+            expected[8] += 1
+        else:
+            expected[[int(low) % 8, int(low + 1) % 8]] += np.hypot(u, v) * np.array(
+                [1 - share, share]
+            )
+    corners = histograms.integral(dx, dy, 8, 0.4)[np.ix_([2, 9], [3, 11])]
+    np.testing.assert_allclose(
+        histograms.cell_sums(corners)[0, 0], expected, atol=0.3
+    )  # angles are in steps of 1.5°
+
+
+@pytest.mark.parametrize("count", [1, 3, 12, 13, 40])
+def test_a_still_or_tiny_video_has_a_row_for_each_frame_and_no_points(count):
+    assert not len(
+        points_in(
+            [np.random.default_rng(0).integers(256, size=(60, 80), dtype=np.uint8)] * count,
+            Points(),
+        )[0]
+    )
+
+
+def stored(video, store, **camera):
+    job = Job(gather([video]).sources[0], Order(str(store), camera=CameraSettings(**camera)))
+    return run_here(learning.stored_points(job))
+
+
+def test_a_cut_between_spans_changes_no_point(tmp_path, monkeypatch):
+    video = write_video(
+        tmp_path / "v.mp4", crossing([(n, n + 1.7) for n in range(0, 36, 2)], 36, size=(160, 120))
+    )
+    whole = stored(video, tmp_path / "whole")
+    monkeypatch.setattr(spans, "_SHORTEST", 1)
+    cuts = []
+    monkeypatch.setattr(
+        spans,
+        "_span",
+        lambda owned, *rest, make=spans._span: cuts.append(owned) or make(owned, *rest),
+    )
+    assert stored(video, tmp_path / "cut").table.checksums == whole.table.checksums
+    assert len(cuts) > 2 and len(whole.read((0, 36))) > 100
+    assert np.array_equal(
+        whole.read((14, 20)).values(), whole.read((0, 36)).within((14, 20)).values()
+    )
+
+
+def test_a_clock_and_ignored_regions_give_no_points(tmp_path):
+    import cv2
+
+    images = (
+        cv2.putText(image, f"12:00:{n // 25:02d}", (10, 22), 0, 0.6, (255,) * 3, 2)
+        for n, image in enumerate(crossing())
+    )
+    video = write_video(tmp_path / "v.mp4", images)
+    assert stored(video, tmp_path).read((0, 10)).pixels[:, 1].min() > 40
+    assert not len(stored(video, tmp_path, ignore=((0, 0.3, 1, 1),)).read((0, 10)))

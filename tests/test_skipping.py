@@ -1,0 +1,105 @@
+"""An event that a full decode finds, the default must find."""
+
+import av
+import numpy as np
+import pytest
+
+import keyreel
+from footage import crossing, write_video
+from helpers import assert_events, times_of
+from keyreel.columns import State
+
+SIZE = (640, 360)
+
+
+def night(path, gop, event, **options):
+    look = {name: options.pop(name) for name in ("box", "travel") if name in options}
+    images = crossing(
+        [event], max(24, 11 * gop / 25), SIZE, noise=1, seed=gop, **({"box": (0.03, 0.04)} | look)
+    )
+    return write_video(path, images, gop=gop, **({"crf": "27"} | options))
+
+
+NIGHTS = {
+    "dart.mp4": (50, (10.6, 11.4), {"b_frames": 0}),
+    "small.mkv": (25, (10.2, 10.8), {"b_frames": 3, "box": (0.015, 0.03), "travel": 0.3}),
+    "slow.ts": (100, (12.5, 15.5), {"b_frames": 0, "travel": 0.04}),
+    "hevc.mp4": (50, (10.6, 11.4), {"codec": "libx265", "b_frames": 0, "preset": "ultrafast"}),
+    "hevc-open.mp4": (
+        50,
+        (11.5, 11.95),
+        {"codec": "libx265", "b_frames": 3, "preset": "ultrafast"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NIGHTS)
+def test_idle_footage_is_skipped_and_the_event_between_i_frames_is_found(tmp_path, name):
+    gop, event, options = NIGHTS[name]
+    video = night(tmp_path / name, gop, event, **options)
+    quick, full = (
+        keyreel.summarize(video, tmp_path / f"{mode}", full_decode=mode) for mode in (False, True)
+    )
+    for results in (quick, full):
+        assert results[name].status == "ok"
+        assert_events(times_of(results[name]), [event])
+    assert quick[name].skipped_s > 0.25 * quick[name].duration_s
+    assert full[name].skipped_s == 0
+    rows = quick.features(name)
+    skipped = np.flatnonzero(rows.state == State.SKIPPED)
+    assert not rows.features.values[skipped[np.diff(skipped, prepend=-9) == 1], 768:].any()
+    assert rows.frame.equals(full.features(name).frame)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "crf": "-1",
+            "b": "600k",
+            "maxrate": "600k",
+            "bufsize": "300k",
+            "x264-params": "nal-hrd=cbr",
+        },
+        {"codec": "mpeg4", "b_frames": 0},
+        {"x264-params": "keyint=1"},
+        {"x264-params": "keyint=200"},
+    ],
+    ids=["constant rate", "another codec", "all intra", "too little history"],
+)
+def test_nothing_is_skipped_where_sizes_cannot_vouch(tmp_path, options):
+    (result,) = keyreel.summarize(
+        night(tmp_path / "v.mkv", 50, (10.6, 11.4), **options), tmp_path / "out"
+    ).results
+    assert result.skipped_s == 0
+    assert_events(times_of(result), [(10.6, 11.4)])
+
+
+def test_the_papers_method_sees_every_frame_and_the_mode_is_in_the_fingerprint(tmp_path):
+    video = night(tmp_path / "v.mp4", 50, (10.6, 11.4))
+    options = [{}, {"method": "salient-svd"}, {}, {"full_decode": True}, {"sensitivity": 2}]
+    assert [
+        keyreel.summarize(video, tmp_path / "out", **each).results[0].skipped_s > 0
+        for each in options
+    ] == [True, False, True, False, False]
+
+
+def test_a_hole_in_idle_footage_is_still_partial(tmp_path):
+    video = night(tmp_path / "v.mp4", 50, (2.6, 3.4), b_frames=0)
+    content = bytearray(video.read_bytes())
+    with av.open(str(video)) as source:
+        packet = list(source.demux())[330]
+    content[packet.pos : packet.pos + packet.size] = bytes(packet.size)
+    video.write_bytes(content)
+    (result,) = keyreel.summarize(video, tmp_path / "out").results
+    assert result.status == "partial" and result.skipped_s > 0
+    assert result.unread[0][0] == pytest.approx(13.2, abs=0.1)
+
+
+def test_real_footage_gives_the_same_frames_either_way(shared, tmp_path):
+    sources = [shared / name for name in ("room", "lobby", "awkward")]
+    quick, full = (
+        keyreel.summarize(sources, tmp_path / f"{mode}", full_decode=mode) for mode in (False, True)
+    )
+    assert quick.videos.status.equals(full.videos.status)
+    assert quick.keyframes[["video", "frame"]].equals(full.keyframes[["video", "frame"]])
