@@ -67,6 +67,10 @@ def test_search_keeps_the_summary_and_corrected_hits_train_a_model(demo, tmp_pat
         f"entrance/20260504_213024.mp4,,{at},{at + 3},,\n" for at in (1, 6, 14)
     )
     (out / "hits.csv").write_text(corrected)
+    both = keyreel.actions.train(
+        [demo / "labels.csv", out / "hits.csv"], tmp_path / "both", store=out / "store"
+    )
+    assert both.quality["waving"].positives == 4 + (demo / "labels.csv").read_text().count("waving")
     quality = keyreel.actions.train(
         out / "hits.csv", tmp_path / "again.model", store=out / "store"
     ).quality["waving"]
@@ -203,7 +207,7 @@ def test_two_examples_train_with_a_warning_and_no_other_file_is_overwritten(clip
     assert quality.mcc is None and "Too few examples" in quality.advice
     with pytest.raises(keyreel.KeyreelError, match="is not a Keyreel model"):
         keyreel.actions.train(labels, labels)
-    with pytest.raises(keyreel.KeyreelError, match="is the video itself"):
+    with pytest.raises(keyreel.KeyreelError, match="is not an earlier explanation"):
         keyreel.actions.explain(tmp_path / "model", clip, "box", clip)
 
 

@@ -56,6 +56,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
     [
         (CLEAN.replace("62.5,walk", "soon,walk"), "line 3: 'soon' is not a time"),
         (CLEAN.replace("1.5", "nan"), "line 2: 'nan' is not a time"),
+        (CLEAN.replace("1.5", ""), "line 2: one time is empty"),
+        (CLEAN.replace("fall", "fall\x00"), "line 2: .* control character"),
         (CLEAN.replace("1.5", "-1"), "line 2: '-1' is not a time"),
         (CLEAN.replace("62.5", "1"), "line 2: end_s .* is not after"),
         (CLEAN.replace("62.5", '"1,250"'), "line 2: .* decimals or thousands"),

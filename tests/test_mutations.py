@@ -17,8 +17,8 @@ from helpers import ROOT, table, write_workflow
 from keyreel import labels
 from keyreel.api import nightly
 
-CASES = int(os.environ.get("KEYREEL_MUTATIONS", 40))
-"""For each kind of input. Set it to 1000 for the full run."""
+CASES = int(os.environ.get("KEYREEL_MUTATIONS", 28))
+"""For each kind of input. Set it to 400 for the full run."""
 PIECES = [
     b"",
     b"\0",

@@ -297,3 +297,60 @@ def test_workers_with_another_keyreel_are_refused_before_any_work(clip, tmp_path
             ).stderr
         )
     assert not list(tmp_path.glob("out/store/*/"))
+
+
+def test_a_folder_that_cannot_be_listed_is_not_pruned(clip, tmp_path, monkeypatch):
+    copy_to(clip, tmp_path / "footage/a/v.mp4", tmp_path / "footage/locked/v.mp4")
+    workflow = write_workflow(tmp_path, "prune_after_days = 0")
+    keyreel.run(workflow)
+
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("/locked"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    results = keyreel.run(workflow)
+    assert [each.video for each in results.problems] == ["site/locked"]
+    assert len(results["site/locked/v.mp4"].keyframes) == 2
+
+
+def test_results_outlive_a_file_that_is_touched_and_then_removed(clip, tmp_path):
+    copy_to(clip, video := tmp_path / "footage/v.mp4", tmp_path / "footage/other.mp4")
+    keyreel.run(workflow := write_workflow(tmp_path))
+    workflow.write_text(workflow.read_text().replace("settle_s = 0", "settle_s = 600"))
+    video.touch()
+    assert keyreel.run(workflow)["site/v.mp4"].status == "pending"
+    video.unlink()
+    result = keyreel.run(workflow)["site/v.mp4"]
+    assert (
+        result.status == "partial"
+        and all((tmp_path / "review" / each).is_file() for each in result.files())
+        and result.files()
+    )
+
+
+def test_a_failure_is_still_news_after_a_run_that_was_stopped(tmp_path, monkeypatch):
+    (tmp_path / "footage").mkdir()
+    (tmp_path / "footage/text.mp4").write_text("not a video")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("keyreel.report.publish.publish", None)
+        keyreel.run(write_workflow(tmp_path))
+    assert [len(keyreel.run(tmp_path / "nightly.toml").problems) for _ in range(2)] == [1, 0]
+
+
+def test_a_damaged_record_is_reported_and_its_videos_are_read_again(clip, tmp_path):
+    copy_to(clip, tmp_path / "footage/v.mp4")
+    keyreel.run(workflow := write_workflow(tmp_path))
+    next(tmp_path.glob("review/ledger/*.shard.json")).write_text("[")
+    (tmp_path / "review/index.html").unlink()
+    assert "was damaged" in keyreel.run(workflow).notices[0]
+    assert len(keyreel.run(workflow).keyframes) == 2
+
+
+def test_a_single_call_cannot_write_into_a_nightly_archive(clip, tmp_path):
+    copy_to(clip, tmp_path / "footage/v.mp4")
+    keyreel.summarize(clip, tmp_path / "review")
+    assert keyreel.run(write_workflow(tmp_path)).videos.video.tolist() == ["site/v.mp4"]
+    with pytest.raises(keyreel.KeyreelError, match="is kept by `keyreel run`"):
+        keyreel.summarize(clip, tmp_path / "review")

@@ -121,3 +121,17 @@ def test_evaluate_prints_both_tables_and_json(tmp_path):
         word in printed
         for word in ("Independence Ratio", "m.npy", "mean", "ms a frame", "uniform", "random")
     )
+
+
+def test_evaluate_keeps_namesakes_apart_and_refuses_segments_past_the_end(tmp_path):
+    np.save(tmp_path / "m.npy", RANDOM.random((50, 4)))
+    (labels := tmp_path / "s.csv").write_text(
+        "video,start_s,end_s,label\nm.npy,0,1,a\nm.npy,1,2,b\n"
+    )
+    found = keyreel.evaluate(
+        labels, [lambda *_: [0, 1], lambda *_: [0, 40]], store=tmp_path / "store"
+    )
+    assert [each["ir"] for each in found["methods"].values()][:2] == [50, 100]
+    labels.write_text("video,start_s,end_s,label\nm.npy,0,25,a\nm.npy,25,50,b\n")
+    with pytest.raises(keyreel.KeyreelError, match="starts at 25 s, but it is 2 s long"):
+        keyreel.evaluate(labels, store=tmp_path / "store")

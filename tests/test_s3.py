@@ -170,12 +170,18 @@ def test_separate_hosts_over_tls_share_only_s3(clip, tmp_path):
         start("scheduler", scripts / "scheduler.sh", "10.77.0.2")
         for host in ("first", "second"):
             start(host, scripts / "worker.sh", "10.77.0.2", 1)
-        upload = f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('my-bucket', True); [s.put_file('{clip}', f'my-bucket/footage/{{n}}.mp4') for n in range(6)]"
+        upload = (
+            f"import s3fs; s = s3fs.S3FileSystem(); s.makedirs('my-bucket', True); "
+            f"[s.put_file('{clip}', f'my-bucket/footage/{{n}}.mp4') for n in range(6)]"
+        )
         wait_until(lambda: client(f'python -c "{upload}"').returncode == 0)
         wait_until(lambda: (tmp_path / "scheduler/log").read_text().count("Register worker") == 2)
 
         run = f"keyreel run {tmp_path}/s3.toml --scheduler tls://10.77.0.2:8786"
-        no_certificate = "import socket, ssl; c = ssl._create_unverified_context().wrap_socket(socket.create_connection(('10.77.0.2', 8786))); assert c.recv(9)"
+        no_certificate = (
+            "import socket, ssl; c = ssl._create_unverified_context()"
+            ".wrap_socket(socket.create_connection(('10.77.0.2', 8786))); assert c.recv(9)"
+        )
         assert client(f'python -c "{no_certificate}"').returncode == 1
         refused = client(run)
         assert (refused.returncode, "Cannot connect to the scheduler" in refused.stderr) == (

@@ -92,7 +92,10 @@ def test_the_environments_scheduler_is_used(clip, tmp_path, cluster):
 def test_a_rerun_starts_no_cluster_and_another_k_keeps_the_features(clip, tmp_path):
     keyreel.summarize(clip, tmp_path, k=5)
     features, everything = stamps(tmp_path, "store/*/features/**/*"), stamps(tmp_path, "st*/**/*")
-    script = f"import keyreel, sys; keyreel.summarize({str(clip)!r}, {str(tmp_path)!r}, k=5); print(sorted({{'dask', 'av', 'zarr'}} & set(sys.modules)))"
+    script = (
+        f"import keyreel, sys; keyreel.summarize({str(clip)!r}, {str(tmp_path)!r}, k=5); "
+        "print(sorted({'dask', 'av', 'zarr'} & set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
     assert stamps(tmp_path, "st*/**/*") == everything
     (result,) = keyreel.summarize(clip, tmp_path, k=3).results
@@ -249,3 +252,33 @@ def test_help_is_light_and_every_command_has_an_example():
         assert f"Example:\n    keyreel {command}" in subprocess.check_output(
             [BIN / "keyreel", *command.split(), "--help"], text=True
         )
+
+
+def test_a_glob_lists_each_video_once_and_leaves_out_what_a_folder_would(tmp_path):
+    from keyreel.inputs import gather
+
+    wanted = ["Front door/b.mp4", "Front/a.mp4", "out/videos/mine.mp4"]
+    for name in (*wanted, "@eaDir/t.mp4", "out/recaps/r.mp4", "out/.keyreel-lock"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    for pattern in ("", "*", "**", "**/*", "**/*.mp4"):
+        assert [source.name for source in gather([tmp_path / pattern]).sources] == wanted, pattern
+
+
+def test_a_mask_over_a_dark_corner_is_no_dead_camera(tmp_path):
+    video = write_video(
+        tmp_path / "v.mp4",
+        (image * (np.arange(240) < 200)[:, None, None] for image in crossing([])),
+    )
+    assert (
+        keyreel.summarize(video, tmp_path / "out", include=[(0, 0.9, 1, 1)]).results[0].message
+        == ""
+    )
+
+
+def test_a_summary_that_failed_is_not_made_good_by_a_search(demo, clip, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("keyreel.graphs.summaries.summarize", None)
+        assert keyreel.summarize(clip, tmp_path).results[0].may_pass
+    keyreel.actions.search(demo / "waving.model", clip, tmp_path)
+    assert len(keyreel.summarize(clip, tmp_path).keyframes) == 2

@@ -22,6 +22,10 @@ def is_remote(path: str) -> bool:
 
 def absolute(path: PathLike, base: str = "") -> str:
     """An S3 URL as it is, or a local path that means the same on every worker."""
+    if not isinstance(path, str | os.PathLike):
+        raise KeyreelError(
+            f"Expected a path, not a {type(path).__name__}. Save it to a file, and give that."
+        )
     text = os.fspath(path)
     if is_remote(text):
         if "@" in text.split("/")[2] or "Signature=" in text:
@@ -69,12 +73,6 @@ def read(path: str) -> bytes | None:
 
 def exists(path: str) -> bool:
     return bool(bucket_system().exists(path)) if is_remote(path) else os.path.exists(path)
-
-
-def same(first: str, second: str) -> bool:
-    return first == second or (
-        os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
-    )
 
 
 @contextlib.contextmanager
@@ -153,6 +151,11 @@ def slug(name: str) -> str:
 def printable(name: str) -> str:
     """A file name with any bytes that are not UTF-8 spelled out."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def is_s3_failure(error: BaseException) -> bool:
+    """s3fs lets these through as they are, and they are not OSErrors."""
+    return type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -77,6 +77,7 @@ _SYSTEM_FOLDERS = (
     "System Volume Information",
     "__MACOSX",
 )
+_OUR_FOLDERS = ("stills", "recaps", "store", "ledger")
 MATRIX_FOLDER = "/"
 """Ends the path of a Zarr matrix, whatever it is called."""
 
@@ -128,6 +129,11 @@ def _part_names(listings: list[Listing]) -> None:
         ]
         if not colliding:
             return
+        names = [source.name for listing in colliding for source in listing.sources]
+        if names == [_with_parent(source) for listing in colliding for source in listing.sources]:
+            raise KeyreelError(
+                f"Two inputs are both called {counts.most_common(1)[0][0]}. Rename one."
+            )
         for listing in colliding:
             listing.sources = [
                 replace(source, name=_with_parent(source)) for source in listing.sources
@@ -173,17 +179,20 @@ def _list_disk(path: str, listing: Listing) -> None:
     elif os.path.lexists(path) or not glob.has_magic(path):
         _add_file(os.path.basename(path), path, os.stat(path), listing)
     else:
-        matches, seen = sorted(glob.glob(path, recursive=True)), set[tuple[int, int]]()
+        top, seen = _fixed_part(path) or "/", set[tuple[int, int]]()
+        matches = {os.path.relpath(match, top) for match in glob.glob(path, recursive=True)}
         if not matches:
             raise FileNotFoundError
-        folder = "\0"
-        for match in map(os.path.normpath, matches):
-            if match.startswith(folder):
+        for name in sorted(matches):
+            match, folders = (
+                os.path.normpath(f"{top}/{name}"),
+                list(_folders_between(top, f"{top}/{name}")),
+            )
+            walked = name != "." and any(os.path.relpath(each, top) in matches for each in folders)
+            if walked or _leads_through_left_out([*folders, match], os.path.exists):
                 continue
-            name = os.path.relpath(match, _fixed_part(path) or "/")
             if os.path.isdir(match):
                 _walk(match, "" if name == "." else f"{name}/", listing, seen)
-                folder = f"{match}/"
             else:
                 _add_found(name, match, listing)
 
@@ -200,7 +209,13 @@ def _add_found(name: str, path: str, listing: Listing) -> None:
 
 
 def _add_file(name: str, path: str, status: os.stat_result, listing: Listing) -> None:
-    if stat.S_ISREG(status.st_mode):
+    if name.lower().endswith((".csv", ".npz", ".mat", ".parquet")):
+        listing.refuse(
+            name,
+            path,
+            "Is neither a video nor a matrix that is read. Save a matrix as .npy or Zarr.",
+        )
+    elif stat.S_ISREG(status.st_mode):
         listing.sources.append(Source(files.printable(name), path, status.st_size, status.st_mtime))
     else:
         listing.refuse(name, path, "Is a pipe or a device. Record it to a file first.")
@@ -238,14 +253,26 @@ def _walk(folder: str, prefix: str, listing: Listing, seen: set[tuple[int, int]]
 
 def _is_left_out(folder_name: str, in_output: bool) -> bool:
     """Hidden and system folders, and those in which an output keeps its own clips."""
-    ours = in_output and folder_name in ("stills", "recaps", "videos", "store", "ledger")
+    ours = in_output and folder_name in _OUR_FOLDERS
     return ours or folder_name.startswith(".") or folder_name in _SYSTEM_FOLDERS
+
+
+def _leads_through_left_out(folders: list[str], exists: Callable[[str], bool]) -> bool:
+    return any(
+        _is_left_out(
+            name := os.path.basename(inner), name in _OUR_FOLDERS and exists(f"{outer}/{LOCK_NAME}")
+        )
+        for outer, inner in itertools.pairwise(folders)
+        if inner != outer
+    )
 
 
 def _list_bucket(url: str, listing: Listing) -> None:
     system, key = files.bucket_system(), url.removeprefix("s3://")
     is_glob = glob.has_magic(key) and not system.exists(key)
     found = system.glob(key, detail=True) if is_glob else system.find(key, detail=True)
+    for folder in [name for name, info in found.items() if is_glob and info["type"] == "directory"]:
+        found |= system.find(folder, detail=True)
     objects = {
         name: (info["size"], info["LastModified"].timestamp())
         for name, info in found.items()
@@ -260,10 +287,7 @@ def _list_bucket(url: str, listing: Listing) -> None:
     matrices: dict[str, list[tuple[int, float]]] = {}
     for name, details in objects.items():
         folders = list(_folders_between(top, name))
-        if any(
-            _is_left_out(os.path.basename(b), f"{a}/{LOCK_NAME}" in objects)
-            for a, b in itertools.pairwise(folders)
-        ):
+        if _leads_through_left_out(folders, system.exists if is_glob else objects.__contains__):
             continue
         matrix = next(
             (f for f in folders if any(f"{f}/{mark}" in objects for mark in _ZARR_MARKS)), None

@@ -29,17 +29,28 @@ class Example:
     """The file and line, for messages."""
 
 
-def read(path: files.PathLike) -> list[Example]:
-    location = files.absolute(path)
-    reader, columns = _table(location)
-    videos = _Videos(location)
+def read(*paths: files.PathLike) -> list[Example]:
+    """The examples in these files, as if they were one."""
     examples: dict[tuple[str, Interval], Example] = {}
+    sources: dict[str, Source] = {}
+    for location in map(files.absolute, paths):
+        _read_into(examples, location, _Videos(location, sources))
+    _refuse_near_twins(list(examples.values()))
+    return list(examples.values())
+
+
+def _read_into(
+    examples: dict[tuple[str, Interval], Example], location: str, videos: "_Videos"
+) -> None:
+    reader, columns = _table(location)
+    found = False
     try:
         for cells in reader:
             place = f"{location}, line {reader.line_num}"
             row = _row(cells, columns, place)
             if row is None:
                 continue
+            found = True
             source = videos.find(row["video"], place)
             span = _span(row["start_s"], row["end_s"], reader.dialect.delimiter, place)
             labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
@@ -58,10 +69,8 @@ def read(path: files.PathLike) -> list[Example]:
         raise KeyreelError(
             f"{location}, line {reader.line_num}: {error}. Check its quotation marks."
         ) from None
-    if not examples:
+    if not found:
         raise KeyreelError(f"{location} has no rows below its header. Add one per labelled span.")
-    _refuse_near_twins(list(examples.values()))
-    return list(examples.values())
 
 
 def _table(path: str) -> tuple["csv._reader", list[str]]:  # type: ignore[name-defined]
@@ -122,19 +131,27 @@ def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | N
             f"{place}: '{cells[0]}' has too few cells. Complete the row, or remove it."
         )
     row = dict.fromkeys(_COLUMNS, "") | dict(zip(columns, cells, strict=False))
+    if re.search(r"[\x00-\x1f]", row.get("label", "")):
+        raise KeyreelError(
+            f"{place}: the label {row['label']!r} holds a control character. Retype it."
+        )
     # Our own tables guard such cells against spreadsheets with an apostrophe.
     row = {name: re.sub(r"^'(?=[=+\-@])", "", cell) for name, cell in row.items()}
     return row | {"label": unicodedata.normalize("NFC", row["label"])}
 
 
 def _span(start: str, end: str, delimiter: str, place: str) -> Interval:
+    if bool(start) != bool(end):
+        raise KeyreelError(
+            f"{place}: one time is empty. Give both, or neither for the whole video."
+        )
     span = (
         _seconds(start, delimiter, place) if start else 0.0,
         _seconds(end, delimiter, place) if end else math.inf,
     )
     if span[1] <= span[0]:
         raise KeyreelError(
-            f"{place}: end_s ({end}) is not after start_s ({start or 0}). Correct the times."
+            f"{place}: end_s ({end}) is not after start_s ({start}). Correct the times."
         )
     return span
 
@@ -169,10 +186,10 @@ def _refuse_near_twins(examples: list[Example]) -> None:
 class _Videos:
     """Finds the videos that rows name: beside the file, or where a run in this folder read them."""
 
-    def __init__(self, label_path: str) -> None:
+    def __init__(self, label_path: str, by_path: dict[str, Source]) -> None:
         self._folder = os.path.dirname(label_path)
         self._by_name: dict[str, Source] = {}
-        self._by_path: dict[str, Source] = {}
+        self._by_path, self._taken = by_path, {source.name for source in by_path.values()}
         self._recorded: dict[str, str] | None = None
 
     def find(self, name: str, place: str) -> Source:
@@ -222,4 +239,10 @@ class _Videos:
             cause = listing.problems.get(path, "It is a folder. Name one video in each row.")
             raise KeyreelError(f"{place}: {name}: {cause}")
         source = listing.sources[0]
-        return Source(name, source.path, source.size, source.modified)
+        # An earlier file may use the same name for another video.
+        return Source(
+            files.printable(path) if name in self._taken else name,
+            source.path,
+            source.size,
+            source.modified,
+        )

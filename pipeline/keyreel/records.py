@@ -10,6 +10,8 @@ from keyreel import clock
 
 Interval: TypeAlias = tuple[float, float]
 Status: TypeAlias = Literal["ok", "partial", "failed", "pending"]
+EXPLANATION_MARK = b"\x00\x00\x00\x1bfreeKeyreel explanation"
+"""Ends an explanation, so that the next may replace it. To a player it is an empty MP4 box."""
 
 
 class Source(Struct, frozen=True):

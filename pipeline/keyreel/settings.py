@@ -182,6 +182,8 @@ def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
         problem, _, place = str(error).partition(" - at `$.")
         name = re.split(r"[\[.`]", place)[0]
         subject = f"{name} = {values[name]!r}: " if name in values else ""
+        if name in ("include", "ignore") and kind is CameraSettings:
+            problem += ". Regions are shares of the picture: [[left, top, right, bottom]]"
         raise KeyreelError(f"{where}{subject}{problem}") from None
 
 

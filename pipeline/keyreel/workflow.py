@@ -34,9 +34,12 @@ class SourceSettings(Settings, frozen=True, kw_only=True, dict=True):
         tuple[str, ...], Meta(description="Leave out files that match one of these.")
     ] = ()
 
-    def takes(self, name: str) -> bool:
+    def takes(self, name: str, is_folder: bool = False) -> bool:
+        """A folder may hold included files whatever its own name."""
         included, excluded = self._patterns
-        return bool(not self.include or included.match(name)) and not excluded.match(name)
+        return bool(is_folder or not self.include or included.match(name)) and not excluded.match(
+            name
+        )
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -115,6 +118,17 @@ class Workflow:
         )
 
 
+def _refuse_misplaced(table: dict[str, Any], where: str, title: str = "") -> None:
+    """In TOML, a key below a [heading] belongs to that table, however many blank lines part them."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _refuse_misplaced(value, where, f"{title}.{key}".lstrip("."))
+        elif title and key in ("out", "store", "models", "settle_s", "prune_after_days"):
+            raise KeyreelError(
+                f"{where}, [{title}]: '{key}' belongs at the top of the file, above the first heading."
+            )
+
+
 def read(path: files.PathLike) -> Workflow:
     location = files.absolute(path)
     try:
@@ -133,6 +147,7 @@ def read(path: files.PathLike) -> Workflow:
         raise KeyreelError(
             f"{location} is not valid TOML: {error}. Text needs quotes, and Windows paths single ones."
         ) from None
+    _refuse_misplaced(values, location)
     document = settings.build(Document, values, f"{location}: ")
     if not document.sources or not all(re.fullmatch(r"[^/\n]+", name) for name in document.sources):
         raise KeyreelError(

@@ -8,7 +8,7 @@ from keyreel import files, inputs
 from keyreel.api import orders
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
-from keyreel.records import Source
+from keyreel.records import Source, VideoResult
 from keyreel.settings import unknown
 from keyreel.store.ledger import Entry, Ledger, Recipe, stamp_of
 from keyreel.workflow import Workflow
@@ -25,6 +25,8 @@ class Agenda:
     unreadable: list[tuple[Job, str]] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
     """Files that went away before anything was made of them."""
+    overtaken: list[VideoResult] = field(default_factory=list)
+    """Files that changed after they were read, and went away before they were read again."""
     pruned: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     current: int = 0
@@ -68,7 +70,10 @@ class Orders:
                 models=self._models,
                 timeout_s=workflow.cluster.timeout_s,
             )
-            order = orders.with_summary(order, summary)
+            try:
+                order = orders.with_summary(order, summary)
+            except KeyreelError as error:
+                raise KeyreelError(f"{', '.join([workflow.path, *cameras])}: {error}") from None
             self._by_cameras[cameras] = order, orders.recipe_of(order)
         return self._by_cameras[cameras]
 
@@ -76,7 +81,7 @@ class Orders:
 def draw_up(workflow: Workflow, all_orders: Orders, ledger: Ledger) -> Agenda:
     agenda, now = Agenda(), time.time()
     listed: set[str] = set()
-    reachable = []
+    reachable, hidden = [], []
     for name, source in workflow.sources.items():
         path = workflow.located(source.path)
         listing = inputs.list_input(path)
@@ -91,7 +96,9 @@ def draw_up(workflow: Workflow, all_orders: Orders, ledger: Ledger) -> Agenda:
         for found in listing.sources:
             full_name = f"{name}/{found.name}"
             listed.add(full_name)
-            if not source.takes(found.name):
+            if found.path in listing.problems:
+                hidden.append(f"{full_name}/")
+            if not source.takes(found.name, is_folder=found.path in listing.problems):
                 agenda.passed_over += 1
                 continue
             order, recipe = all_orders.for_folder(full_name.rpartition("/")[0])
@@ -110,7 +117,12 @@ def draw_up(workflow: Workflow, all_orders: Orders, ledger: Ledger) -> Agenda:
             else:
                 agenda.due.append((job, reason))
     _check_cameras(workflow, all_orders, tuple(reachable), agenda)
-    gone = [name for name in ledger.entries.keys() - listed if name.startswith(tuple(reachable))]
+    # What lies in a folder that could not be listed is not known to be gone.
+    gone = [
+        name
+        for name in ledger.entries.keys() - listed
+        if name.startswith(tuple(reachable)) and not name.startswith(tuple(hidden))
+    ]
     _tidy(sorted(gone), ledger, workflow.document.prune_after_days, now, agenda)
     return agenda
 
@@ -173,9 +185,11 @@ def _tidy(
         for name in gone
         if ledger.entries[name].status == "pending" or ledger.entries[name].attempts
     ]
-    agenda.forgotten = [
-        result.video for result in ledger.results(unfinished) if result.summary is None
-    ]
+    for result in ledger.results(unfinished):
+        if result.summary is None:
+            agenda.forgotten.append(result.video)
+        elif result.status == "pending":
+            agenda.overtaken.append(result)
     if prune_after_days is not None:
         last_day = time.strftime("%Y-%m-%d", time.gmtime(max(0, now - prune_after_days * _DAY_S)))
         agenda.pruned = [

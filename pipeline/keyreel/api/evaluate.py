@@ -99,7 +99,8 @@ def evaluate(
 def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str, list[Order]]:
     """By the name in the table, one order for each seed."""
     assert base.summary is not None
-    values, trials = msgspec.structs.asdict(base.summary), {}
+    values = msgspec.structs.asdict(base.summary)
+    trials: dict[str, list[Order]] = {}
     for method in [
         *(m for each in asked for m in (settings.METHODS if each == "all" else [each])),
         "uniform",
@@ -107,7 +108,9 @@ def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str
     ]:
         if callable(method):
             name = getattr(method, "__name__", "own")
-            trials[name + "*" * (name in settings.METHODS)] = [
+            while name in trials or name in settings.METHODS:
+                name += "*"
+            trials[name] = [
                 replace(
                     base,
                     method=method,

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 MAX_EXAMPLES = 12_000
 MAX_ACTIONS = 200
+LabelFiles = files.PathLike | list[files.PathLike] | tuple[files.PathLike, ...]
 _REPEATS = 5
 _QUALITY_FOLDS = 4
 
@@ -85,7 +86,7 @@ class Classroom:
 
 
 def evaluate(
-    labels: files.PathLike,
+    labels: LabelFiles,
     *,
     store: files.PathLike | None = None,
     progress: bool = False,
@@ -99,7 +100,7 @@ def evaluate(
 
 
 def train(
-    labels: files.PathLike,
+    labels: LabelFiles,
     model: files.PathLike,
     *,
     store: files.PathLike | None = None,
@@ -157,13 +158,14 @@ def _check_target(path: str) -> None:
 
 @contextlib.contextmanager
 def _classroom(
-    labels: files.PathLike, store: str, progress: bool, options: dict[str, Any], must_split: bool
+    labels: LabelFiles, store: str, progress: bool, options: dict[str, Any], must_split: bool
 ) -> Iterator[Classroom]:
     chosen, camera, cluster = settings.share_out(
         options, ActionSettings, CameraSettings, ClusterSettings
     )
     with session.plain_errors():
-        examples = label_files.read(labels)
+        paths = labels if isinstance(labels, list | tuple) else [labels]
+        examples, labels = label_files.read(*paths), ", ".join(map(str, paths))
         actions, truth = _truth(examples, labels)
         groups = np.unique([example.group for example in examples], return_inverse=True)[1]
         if must_split and not groups.any():

@@ -16,10 +16,11 @@ from keyreel.api import session
 from keyreel.api.agenda import Agenda, Orders, draw_up
 from keyreel.api.output import Output, writing
 from keyreel.api.results import Results
+from keyreel.records import Source
 from keyreel.report import words
 from keyreel.report.cards import Counts
 from keyreel.settings import ClusterSettings
-from keyreel.store.ledger import Ledger, stamp_of
+from keyreel.store.ledger import Ledger, Recipe, stamp_of
 
 RUNS = "runs"
 _log = logging.getLogger("keyreel")
@@ -42,11 +43,11 @@ def run(workflow: files.PathLike, *, progress: bool = False, **cluster_options: 
         orders = Orders(plan)
     with writing(orders.out, orders.store) as output:
         record = f"{output.out}/{RUNS}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
+        output.ledger.mark_nightly()
         with _logging_to(f"{record}.log"):
-            output.ledger.mark_nightly()
             output.day_recaps = plan.exports.recap == "day"
             agenda = draw_up(plan, orders, output.ledger)
-            known = _known_troubles(agenda, output.ledger)
+            known = _known_troubles(agenda, output)
             _carry_out(agenda, output, plan.cluster, progress)
             summary = output.publish(
                 output.new, plan.document, passed_over=agenda.passed_over, pruned=len(agenda.pruned)
@@ -78,16 +79,16 @@ def dry_run(workflow: files.PathLike) -> Iterator[str]:
     )
 
 
-def _known_troubles(agenda: Agenda, ledger: Ledger) -> dict[str, str]:
+def _known_troubles(agenda: Agenda, output: Output) -> dict[str, str]:
     """The status that each unchanged file had before, so that only news fails the run."""
     entries = (
-        (job.source, ledger.entries.get(job.source.name))
+        (job.source, output.ledger.entries.get(job.source.name))
         for job, _ in (*agenda.due, *agenda.unreadable)
     )
     return {
         source.name: entry.status
         for source, entry in entries
-        if entry and entry.stamp == stamp_of(source)
+        if entry and entry.stamp == stamp_of(source) and source.name not in output.unannounced
     }
 
 
@@ -107,6 +108,13 @@ def _carry_out(agenda: Agenda, output: Output, cluster: ClusterSettings, progres
             output.note(job, "pending", "Still being written. A later run will read it.")
     for job, problem in agenda.unreadable:
         output.note(job, "failed", problem)
+    for result in agenda.overtaken:
+        message = "It changed and was then removed. These results are from before the change."
+        output.ledger.put(
+            Source(result.video, result.path, 0, 0.0),
+            Recipe(None, None),
+            msgspec.structs.replace(result, status="partial", message=message),
+        )
     for name in (*agenda.forgotten, *agenda.pruned):
         files.remove_tree(f"{output.store}/{files.slug(name)}")
         output.ledger.drop(name, delete_files=True)

@@ -11,13 +11,14 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from keyreel import files
+from keyreel import clock, files
 from keyreel.api import orders, session
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, bare_result
 from keyreel.records import Status, VideoResult
 from keyreel.report import publish
 from keyreel.report.cards import Counts
+from keyreel.report.tables import TABLES
 from keyreel.settings import ClusterSettings
 from keyreel.store import root
 from keyreel.store.ledger import FOLDER, Ledger, Recipe
@@ -33,12 +34,20 @@ class Output:
     def __init__(self, out: str, store: str, lock: Lock) -> None:
         self.out, self.store, self._lock = out, store, lock
         self.ledger = Ledger(out)
-        self.new: list[VideoResult] = []
+        published = publish.published_serial(out)
+        self.ledger.forget_trash(published)
+        # What a stopped run finished has not been shown to anyone yet, so it is news too.
+        self.unannounced = {result.video: result for result in self.ledger.changed_after(published)}
+        self._new = dict(self.unannounced)
         self.notices: list[str] = []
         self.seconds: Counter[str] = Counter()
         self.day_recaps = False
         self._began, self._clock = datetime.now(UTC), time.monotonic()
         self._recipes: dict[int, Recipe] = {}
+
+    @property
+    def new(self) -> list[VideoResult]:
+        return [result for name, result in self._new.items() if name in self.ledger.entries]
 
     def recipe(self, job: Job) -> Recipe:
         if id(job.order) not in self._recipes:
@@ -53,7 +62,7 @@ class Output:
         self._record(job, result)
 
     def _record(self, job: Job, result: VideoResult) -> None:
-        self.new.append(self.ledger.put(job.source, self.recipe(job), result))
+        self._new[result.video] = self.ledger.put(job.source, self.recipe(job), result)
         _log.info(
             "%s: %s, %d key-frames. %s",
             result.video,
@@ -67,6 +76,7 @@ class Output:
         if not jobs:
             return
         orders.share_models(jobs, self.out)
+        _warn_of_unused_patterns(jobs)
         heavy = any(job.order.summary and job.order.summary.features != "activity" for job in jobs)
         paths = [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
         asked = {job.source.name: job for job in jobs}
@@ -109,8 +119,16 @@ class Output:
     ) -> dict[str, object]:
         """Write the pages, the tables and summary.json, and return that summary without its videos."""
         working = time.monotonic()
-        self._commit()
-        whole = publish.publish(self.ledger, self.new, self.notices, self.day_recaps)
+        while True:
+            self.notices += [
+                f"{path} was damaged, and its results are lost. Videos that still exist are read again by the next run."
+                for path in self.ledger.damaged
+            ]
+            self.ledger.damaged.clear()
+            self._commit()
+            whole = publish.publish(self.ledger, self.new, self.notices, self.day_recaps)
+            if not self.ledger.damaged:  # publishing reads shards, so it may find more
+                break
         seconds = {
             **self.seconds,
             "publish": time.monotonic() - working,
@@ -140,6 +158,17 @@ class Output:
         return record
 
 
+def _warn_of_unused_patterns(jobs: Sequence[Job]) -> None:
+    for pattern in {job.order.camera.name_time for job in jobs} - {None}:
+        names = [job.source.name for job in jobs if job.order.camera.name_time == pattern]
+        if not any(clock.start_of(name, "", pattern, None) for name in names):
+            _log.warning(
+                "name_time '%s' fits no name, such as %r. Correct it to get clock times and gaps.",
+                pattern,
+                names[0],
+            )
+
+
 @contextlib.contextmanager
 def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Output]:
     """The locked output. However the run ends, what it finished is kept for the next."""
@@ -148,7 +177,6 @@ def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Outpu
         refuse_foreign(folder)
         with locked(folder) as lock:
             output = Output(folder, files.absolute(store or f"{folder}/store"), lock)
-            output.ledger.forget_trash(publish.published_serial(folder))
             root.prepare(output.store)
             try:
                 yield output
@@ -160,8 +188,11 @@ def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Outpu
 
 def refuse_foreign(folder: str) -> None:
     names = set(files.names_in(folder))
-    clashes = sorted(names & {"index.html", "summary.json", "videos.csv", "keyframes.csv"})
-    if clashes and not names & {FOLDER, LOCK_NAME}:
+    clashes = sorted(
+        names
+        & {"index.html", "summary.json", "stills", "recaps", *(f"{table}.csv" for table in TABLES)}
+    )
+    if clashes and LOCK_NAME not in names and not files.exists(f"{folder}/{FOLDER}/catalog.json"):
         raise KeyreelError(
             f"{folder} already holds {clashes[0]}, which Keyreel did not write. Choose another output folder."
         )

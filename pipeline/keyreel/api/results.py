@@ -25,7 +25,7 @@ _SHOWN_VIDEOS, _SHOWN_FRAMES = 12, 24
 
 @dataclass(repr=False)
 class Results:
-    """What an output folder holds. The tables are those of its CSV files, as DataFrames."""
+    """What an output folder holds. The tables are DataFrames with its CSV files' columns."""
 
     out: str
     new: Sequence[VideoResult] = ()
@@ -125,6 +125,6 @@ def open(out: files.PathLike) -> Results:
     path = files.absolute(out)
     if not files.exists(f"{path}/{FOLDER}"):
         raise KeyreelError(
-            f"{path} holds no Keyreel results. Give the folder that -o or `out` named."
+            f"{path} holds no results. Give the folder that -o or `out` named, once a run has finished there."
         )
     return Results(path)

@@ -10,7 +10,7 @@ from keyreel.api.results import Results
 from keyreel.api.summarize import Inputs, run_once
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
-from keyreel.records import Finding
+from keyreel.records import EXPLANATION_MARK, Finding
 from keyreel.retrieval.model import Model
 from keyreel.settings import CameraSettings, ClusterSettings
 from keyreel.store import models, root
@@ -68,9 +68,9 @@ def explain(
         sources = listings.gather([video]).sources
         if len(sources) > 1 or listings.is_matrix(sources[0].path):
             raise KeyreelError(f"{video} is not one video. Name a single file.")
-        if files.same(sources[0].path, target):
+        if files.exists(target) and not _is_explanation(target):
             raise KeyreelError(
-                f"{target} is the video itself. Choose another name for the explanation."
+                f"{target} exists and is not an earlier explanation. Choose another name, or remove it."
             )
         job = Job(
             sources[0],
@@ -89,6 +89,12 @@ def explain(
 
                 plan = partial(searching.explain, checked.path, checked.digest, action, target)
                 return session.all_or_error(driver, [job], plan, progress)[job.source.path]
+
+
+def _is_explanation(path: str) -> bool:
+    with files.open_binary(path) as file:
+        file.seek(max(0, file.seek(0, 2) - len(EXPLANATION_MARK)))
+        return file.read() in (b"", EXPLANATION_MARK)
 
 
 def _path_of(model: files.PathLike | Model) -> files.PathLike:

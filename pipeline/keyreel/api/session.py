@@ -36,7 +36,7 @@ def plain_errors() -> Iterator[None]:
             f"Storage failed{place} ({error.strerror or error}). Check its permissions, and run again."
         ) from None
     except Exception as error:
-        if not type(error).__module__.startswith(("botocore", "aiobotocore")):
+        if not files.is_s3_failure(error):
             raise
         raise KeyreelError(
             f"S3 failed ({error}). Check AWS_ENDPOINT_URL and the keys in the environment."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from keyreel import files, inputs, settings
 from keyreel.api import orders, session
 from keyreel.api.output import Output, writing
 from keyreel.api.results import Results
+from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
 from keyreel.records import VideoResult
 from keyreel.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
@@ -60,12 +62,15 @@ def run_once(
     progress: bool,
     shown_settings: object,
 ) -> Results:
-    """Carry out one order for these inputs. The tables then list them alone, unless OUT is a nightly archive."""
-    from dataclasses import replace
-
+    """Carry out one order for these inputs. The tables then list them alone."""
     with session.plain_errors():
         listing = inputs.gather([named] if isinstance(named, str | os.PathLike) else list(named))
     with writing(out, store) as output:
+        if output.ledger.catalog.nightly:
+            raise KeyreelError(
+                f"{output.out} is kept by `keyreel run`. Choose another output; "
+                f"--store {output.store} reuses its features."
+            )
         order = replace(order, store=output.store, out=output.out)
         output.day_recaps = order.exports.recap == "day"
         jobs, ledger = [Job(source, order) for source in listing.sources], output.ledger
@@ -78,15 +83,15 @@ def run_once(
             elif not _is_done(job, output, earlier.get(job.source.name)):
                 due.append(job)
         output.process(due, cluster, progress)
-        if not ledger.catalog.nightly:
-            for name in ledger.entries.keys() - names:
-                ledger.drop(name, delete_files=False)
+        for name in ledger.entries.keys() - names:
+            ledger.drop(name, delete_files=False)
         results = ledger.results(names)
         output.publish(results, shown_settings, passed_over=listing.passed_over)
         return Results(
             output.out,
             output.new,
             [result for result in results if result.status in ("partial", "failed")],
+            output.notices,
         )
 
 

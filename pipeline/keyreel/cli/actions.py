@@ -11,7 +11,7 @@ from keyreel.settings import ActionSettings, CameraSettings, ClusterSettings
 
 _CLOCK = ("name_time", "timezone")
 _SPAN = ("start_s", "end_s")
-_labels = click.argument("labels", metavar="LABELS.csv")
+_labels = click.argument("labels", nargs=-1, required=True, metavar="LABELS.csv...")
 _model = click.argument("model", metavar="MODEL")
 
 
@@ -29,7 +29,7 @@ def actions() -> None:
 @click.option("-o", "--out", required=True, metavar="MODEL", help="File for the model.")
 @options.store("MODEL-store")
 @settings_options(ActionSettings, CameraSettings, ClusterSettings, without=(*_CLOCK, *_SPAN))
-def train(labels: str, out: str, **settings: Any) -> None:
+def train(labels: tuple[str, ...], out: str, **settings: Any) -> None:
     """Learn the actions in a label file: video,start_s,end_s,label,group."""
     printing.model_quality(keyreel.actions.train(labels, out, progress=True, **settings))
 
@@ -70,7 +70,7 @@ def explain(model: str, video: str, action: str, out: str, **settings: Any) -> N
 @settings_options(
     ActionSettings, CameraSettings, ClusterSettings, without=("variant", *_CLOCK, *_SPAN)
 )
-def evaluate(labels: str, as_json: bool, **settings: Any) -> None:
+def evaluate(labels: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Compare the paper's classifiers and ours on a label file."""
     found = keyreel.actions.evaluate(labels, progress=not as_json, **settings)
     (printing.document if as_json else printing.action_scores)(found)

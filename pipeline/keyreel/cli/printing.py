@@ -42,6 +42,10 @@ def finish(results: "Results") -> NoReturn:
             f"{len(results.problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv",
             err=True,
         )
+    for result in [each for each in results.new if each.status == "ok" and each.message][
+        :_PROBLEMS_SHOWN
+    ]:
+        say(f"{result.video}: {result.message}", err=True)
     for notice in results.notices:
         say(notice, err=True)
     summary, counts = last_summary(results.out), Counts.of(results.new)

@@ -61,16 +61,24 @@ def _within_limits(name: str, matrix: Matrix, most_rows: int) -> Matrix:
 
 @timed("select")
 def _apply(function: Callable[..., Any] | str, matrix: Matrix, count: int, seed: int) -> Choice:
-    chooser = pkgutil.resolve_name(function) if isinstance(function, str) else function
-    rows = np.asarray(chooser(_whole(matrix), count, seed))
-    if rows.ndim != 1 or (
-        rows.size
-        and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= matrix.shape[0])
+    features, length = _whole(matrix), matrix.shape[0]
+    if isinstance(function, str):
+        return _unranked(pkgutil.resolve_name(function)(features, count, seed), length)
+    try:
+        rows = np.asarray(function(features, count, seed))
+    except Exception as error:
+        raise KeyreelError(
+            f"Your method(features, count, seed) raised {error!r}. Correct it."
+        ) from error
+    if (
+        rows.ndim != 1
+        or len(rows) > count
+        or (rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= length))
     ):
         raise KeyreelError(
-            f"The method must return row numbers from 0 to {matrix.shape[0] - 1}, not {rows!r:.80}."
+            f"Your method must return row numbers, at most {count} from 0 to {length - 1}, not {rows!r:.80}."
         )
-    return _unranked(np.array(list(dict.fromkeys(rows.tolist()))[:count], int), matrix.shape[0])
+    return _unranked(rows.astype(int), length)
 
 
 def of_function(

@@ -9,6 +9,7 @@ import numpy as np
 
 from keyreel import scores
 from keyreel.columns import Array
+from keyreel.errors import VideoError
 from keyreel.graphs import summaries, svd
 from keyreel.graphs.job import Job, Order
 from keyreel.graphs.plans import Plan, Task, fetch, fetch_all, keep
@@ -32,6 +33,11 @@ def score(
 ) -> Plan[list[Score | str]]:
     """For each trial its score, or why its method refused this input."""
     material = yield from summaries.material_of(job)
+    if (last := max(start for start, _ in segments[job.source.path])) >= material.duration_s:
+        raise VideoError(
+            f"A segment starts at {last:g} s, but it is {material.duration_s:g} s long. "
+            "Times are in seconds, and a matrix is (frame, feature) at --fps."
+        )
     found: list[Score | str] = []
     for trial in trials:
         try:

@@ -21,7 +21,7 @@ from keyreel.graphs.pointsets import POINTS as POINTS
 from keyreel.graphs.pointsets import StoredPoints
 from keyreel.graphs.summaries import Material
 from keyreel.graphs.timing import timed
-from keyreel.records import Finding, Hit, Interval, thumbnail_of
+from keyreel.records import EXPLANATION_MARK, Finding, Hit, Interval, thumbnail_of
 from keyreel.retrieval import search
 from keyreel.retrieval.model import Model
 from keyreel.retrieval.search import TICK_S, Windows
@@ -233,8 +233,8 @@ def _write_explanation(
             target[target.rindex(".") :],
         )
     with files.replacing(target) as file:
-        for block in content:
-            file.write(block)
+        file.writelines(content)
+        file.write(EXPLANATION_MARK)
     return finding
 
 

@@ -23,7 +23,7 @@ _MOST_PARTS = 64
 _STEEP = 3e-3  # float32 products lose singular values below this share of the largest
 _WIDE_BLOCK = 128
 _SETTLED = 1e-6
-_LARGE_VALUES = 64 << 20
+_LARGE_VALUES = 24 << 20
 
 
 @dataclass(frozen=True)

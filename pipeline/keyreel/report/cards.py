@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import groupby, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keyreel.records import Hit, VideoResult
 from keyreel.report.days import GAP_S, Day, moment_in, unix_time
@@ -76,13 +77,11 @@ class Card(Struct, kw_only=True):
     last: datetime | None
     last_written: float
     longest_s: float
-    html: str
+    html: str = ""
     """Empty once the day is too old to be shown in full."""
 
 
-def card_of(day: Day, serial: int, html: str) -> Card:
-    from msgspec.structs import replace
-
+def card_of(day: Day, serial: int) -> Card:
     hits: dict[str, list[RankedHit]] = {}
     for result in day.videos:
         for finding in result.findings or ():
@@ -110,7 +109,6 @@ def card_of(day: Day, serial: int, html: str) -> Card:
         else None,
         last_written=max(result.modified for result in day.videos),
         longest_s=max(result.duration_s for result in day.videos),
-        html=html,
     )
 
 
@@ -134,9 +132,17 @@ def camera_health(cards: Iterable[Card], nightly: bool, recent_days: int = 7) ->
         camera: days[-1].last or datetime.fromtimestamp(days[-1].last_written, UTC)
         for camera, days in by_camera.items()
     }
-    # Times with and without a zone cannot be compared to within an hour.
+    # Times with and without a zone cannot be compared to within an hour, and one in the future is wrong.
     newest = {
-        zoned: max((unix_time(at) for at in last.values() if bool(at.tzinfo) == zoned), default=0)
+        zoned: max(
+            (
+                unix_time(at)
+                for at in last.values()
+                if bool(at.tzinfo) == zoned
+                and unix_time(at) < time.time() + (0 if zoned else _SILENT_S)
+            ),
+            default=0,
+        )
         for zoned in (False, True)
     }
     found = []

@@ -33,7 +33,7 @@ def progress_bar(label: str, total: float, shown: bool) -> Iterator[Callable[[fl
         mininterval=0.2 if live else _LINE_EVERY_S,
         maxinterval=_LINE_EVERY_S,
         miniters=0,
-        smoothing=0.05,
+        smoothing=0,
         leave=not live,
     ) as bar:
 

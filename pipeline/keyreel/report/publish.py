@@ -101,6 +101,11 @@ def publish(
     cards.sort(key=lambda card: card.date, reverse=True)
     hits = _best_hits(cards)
     _write_tables(ledger, fresh, bool(changed or gone), bool(hits))
+    for card in cards:  # hits far below those on show need not be carried from night to night
+        card.best_hits = {
+            action: [each for each in ranked if each.hit.score >= hits[action][-1].hit.score]
+            for action, ranked in card.best_hits.items()
+        }
     for card in cards[_DAYS_IN_FULL:]:
         card.html = ""
 
@@ -111,7 +116,11 @@ def publish(
         _write_if_changed(
             f"{out}/{pages.action_page(action)}",
             pages.render(
-                "action.html", out=out, action=action, hits=ranked, total=hit_counts[action]
+                "action.html",
+                out=out,
+                action=action,
+                hits=ranked[:LISTED],
+                total=hit_counts[action],
             ),
         )
     whole = _overview(cards, catalog.nightly)
@@ -183,7 +192,7 @@ def _write_video_pages(out: str, results: list[VideoResult]) -> None:
 
 
 def _write_day(out: str, day: Day, serials: dict[str, int], recaps: bool) -> Card:
-    card = card_of(day, max(serials.values()), "")
+    card = card_of(day, max(serials.values()))
     recap = day_recap(day.camera, day.date)
     values = {
         "out": out,
@@ -207,7 +216,7 @@ def _best_hits(cards: list[Card]) -> dict[str, list[RankedHit]]:
         for action, ranked in card.best_hits.items():
             hits.setdefault(action, []).extend(ranked)
     return {
-        action: sorted(hits[action], key=lambda each: -each.hit.score)[:LISTED]
+        action: sorted(hits[action], key=lambda each: -each.hit.score)[: 5 * LISTED]
         for action in sorted(hits)
     }
 

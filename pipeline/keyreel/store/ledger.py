@@ -1,4 +1,4 @@
-"""Every video's latest result, kept so that a night's cost follows its new files.
+"""Every video's latest result, kept so that a night need not read the results of earlier ones.
 
 Results are kept in one JSON file per camera and day, a shard. The catalog says what is current
 without opening them; it is written after them, and is rebuilt from them if it is lost.
@@ -66,6 +66,8 @@ class Ledger:
         self._open: dict[str, dict[str, Record]] = {}
         self._changed: set[str] = set()
         self._stale = False
+        self.damaged: list[str] = []
+        """Shards whose results were lost."""
         self.catalog = sealed.read(f"{self._folder}/catalog.json", _Catalog) or self._rebuilt()
 
     @property
@@ -88,24 +90,21 @@ class Ledger:
         """Record a result. Parts that it lacks are kept from an earlier one for the same file."""
         stamp, attempts = stamp_of(source), int(result.may_pass)
         summary, actions = recipe.summary, recipe.actions
-        if (old := self._take(source.name)) is not None and old.entry.stamp == stamp:
+        old = self._take(source.name)
+        if old is not None and (old.entry.stamp == stamp or result.status == "pending"):
             attempts += old.entry.attempts * result.may_pass
+            kept, done = old.result, old.entry.status in ("ok", "partial")
             if result.summary is None:
-                result, summary = (
-                    replace(result, summary=old.result.summary),
-                    summary or old.entry.summary,
-                )
+                result = replace(result, summary=kept.summary)
+                summary = old.entry.summary if summary is None and done else summary
             if result.findings is None:
-                result, actions = (
-                    replace(result, findings=old.result.findings),
-                    actions or old.entry.actions,
-                )
-            if result.status == "failed":
-                kept = old.result
+                result = replace(result, findings=kept.findings)
+                actions = old.entry.actions if actions is None and done else actions
+            if result.status in ("failed", "pending"):
                 result = replace(
                     result, duration_s=kept.duration_s, size=kept.size, started=kept.started
                 )
-        for path in (*result.files(), page_of(source.name), result.store):
+        for path in (*result.files(), page_of(source.name), _stills_of(source.name)):
             self.catalog.trash.pop(path, None)
         self._discard((old.result.files() if old else set()) - result.files())
         shard = f"{result.camera}\n{result.day}"
@@ -114,20 +113,27 @@ class Ledger:
         self.entries[source.name] = entry
         return result
 
-    def drop(self, name: str, *, delete_files: bool) -> VideoResult | None:
-        old = self._take(name)
-        if old is not None:
+    def drop(self, name: str, *, delete_files: bool) -> None:
+        if (old := self._take(name)) is not None:
             self._discard(
-                [
-                    page_of(name),
-                    *([f"stills/{files.slug(name)}/", *old.result.files()] if delete_files else []),
-                ]
+                [page_of(name), *([_stills_of(name), *old.result.files()] if delete_files else [])]
             )
-        return old.result if old else None
+
+    def changed_after(self, serial: int) -> list[VideoResult]:
+        shards = [shard for shard, at in self.catalog.shards.items() if at > serial]
+        return [
+            record.result
+            for shard in shards
+            for record in self.records(shard)
+            if record.serial > serial
+        ]
 
     def mark_nightly(self) -> None:
-        self._stale |= not self.catalog.nightly
-        self.catalog.nightly = True
+        """A workflow names videos in its own way, so it starts without those of a single call."""
+        if not self.catalog.nightly:
+            for name in list(self.entries):
+                self.drop(name, delete_files=False)
+            self.catalog.nightly = self._stale = True
 
     def forget_trash(self, published: int) -> None:
         self.catalog.trash = {path: at for path, at in self.catalog.trash.items() if at > published}
@@ -168,10 +174,9 @@ class Ledger:
     def _read(self, shard: str) -> dict[str, Record]:
         records = sealed.read(self._path(shard), list[Record])
         if records is None:
-            if damaged := files.read(
-                self._path(shard)
-            ):  # it may be all that is left of rotated footage
-                files.write(f"{self._path(shard)}.damaged", damaged)
+            # It may be all that is left of footage that was rotated away.
+            files.write(f"{self._path(shard)}.damaged", files.read(self._path(shard)) or b"")
+            self.damaged.append(self._path(shard))
             # Forgetting these videos makes the next run do again those that still exist.
             lost = [name for name, entry in self.entries.items() if entry.shard == shard]
             for name in lost:
@@ -198,6 +203,10 @@ class Ledger:
         catalog.shards = dict.fromkeys(catalog.shards, catalog.serial)
         catalog.nightly = files.exists(f"{self.out}/runs")
         return catalog
+
+
+def _stills_of(video: str) -> str:
+    return f"stills/{files.slug(video)}/"
 
 
 def page_of(video: str) -> str:

@@ -77,7 +77,7 @@ class _Lease(Lock):
     def __init__(self, folder: str) -> None:
         self._folder, self._system = folder, files.bucket_system()
         self._bucket, self._key, _ = self._system.split_path(f"{folder}/{LOCK_NAME}")
-        self._tag = ""
+        self._tag, self._owner = "", uuid.uuid4().hex
         self._writing = threading.Lock()
 
     def take(self) -> None:
@@ -98,7 +98,14 @@ class _Lease(Lock):
 
     def confirm(self) -> None:
         with self._writing:
-            self._put(self._claim(), {"IfMatch": self._tag})
+            try:
+                self._put(self._claim(), {"IfMatch": self._tag})
+            except KeyreelError:
+                # A renewal whose reply was lost changed the tag, but left the lease ours.
+                tag, body = self._current() or ("", b"")
+                if self._owner.encode() not in body:
+                    raise
+                self._tag = tag
 
     def release(self) -> None:
         with self._writing, contextlib.suppress(KeyreelError, OSError):
@@ -110,7 +117,9 @@ class _Lease(Lock):
                 self.confirm()
 
     def _claim(self) -> bytes:
-        return msgspec.json.encode(_Holder(_machine(), os.getpid(), uuid.uuid4().hex))
+        return msgspec.json.encode(
+            _Holder(_machine(), os.getpid(), f"{self._owner}-{uuid.uuid4().hex}")
+        )
 
     def _renewed(self, tag: str) -> bool:
         deadline = time.monotonic() + LEASE_S

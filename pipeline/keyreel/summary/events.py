@@ -138,7 +138,7 @@ def _stays(bursts: Array, signals: Rows, times: Array) -> Array:
 
 
 def _split_at_cuts(events: Array, jump: Array, times: Array) -> Array:
-    pieces = []
+    pieces: list[tuple[int, int]] = []
     for start, stop in events:
         for cut in start + np.flatnonzero(jump[start:stop] > _CLEAR_CUT):
             # What precedes a cut has been shown already, unless it is the opening shot.

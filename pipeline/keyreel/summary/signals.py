@@ -24,8 +24,9 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     times, (sharpness, relit) = rows["time"], rows["quality"].T
     relit, joins = relit > 0, movement.joins(rows["state"])
     motion[joins] = 0
-    moving = movement.moving_cells(motion, relit, sensitivity) & watched
-    watched = watched & ~movement.overlay_cells(moving, times)
+    moving = movement.moving_cells(motion, relit, sensitivity)
+    overlay = movement.overlay_cells(moving, times)
+    watched = watched & ~overlay
     moving &= watched
     changed = movement.changed_cells(look) & watched & ~joins[:, None, None]
     sweeping = movement.sweeping_rows(look, motion, changed, times) & ~relit
@@ -56,7 +57,7 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     step = np.diff(times, prepend=times[0]).clip(max=1.0)
     cut = changed.mean(axis=(1, 2)) * ~relit
     return {
-        **health.observe(look, motion, watched),
+        **health.observe(look, motion, ~overlay),
         "active": active,
         "mass": area.astype(np.float32),
         "subject": np.maximum(size, 0.25 * passing).astype(np.float32),

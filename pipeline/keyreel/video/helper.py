@@ -16,6 +16,7 @@ import threading
 from collections.abc import Iterator
 from typing import IO, Any
 
+from keyreel import files
 from keyreel.errors import DecoderError, KeyreelError, PassingError, VideoError
 from keyreel.memory import reuse_freed_memory
 
@@ -136,11 +137,15 @@ def _answers(job: bytes) -> Iterator[tuple[str, object]]:
             yield "item", item
     except KeyreelError as error:
         yield "error", error
-    except OSError as error:
-        yield "error", PassingError(f"Reading failed ({error.strerror or error}). Check its disk.")
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
-        yield "error", VideoError(f"Decoding failed ({cause}). Export the video again.")
+        if isinstance(error, OSError | MemoryError) or files.is_s3_failure(error):
+            yield (
+                "error",
+                PassingError(f"Reading failed ({cause}). Check its storage, and run again."),
+            )
+        else:
+            yield "error", VideoError(f"Decoding failed ({cause}). Export the video again.")
     else:
         yield "done", None
 

@@ -1,6 +1,7 @@
 """Reading a video's packets once, without decoding, to learn its frames, times and entries."""
 
 import array
+import errno
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from keyreel.video import bitstream, idle, index
 from keyreel.video.container import open_video
 from keyreel.video.frames import first_picture_size
 from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
+
+_LAST_PACKET_BYTES = 4 << 20
 
 
 @dataclass
@@ -96,7 +99,15 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
                 stamp = MISSING if packet.pts is None else packet.pts
                 position = -1 if packet.pos is None else packet.pos
                 values.extend((shown - 1, 0, stamp, position, packet.size, flags))
-        except (av.FFmpegError, IndexError):  # PyAV indexes past a track that appears mid-file
+        except (
+            av.FFmpegError,
+            IndexError,
+        ) as error:  # PyAV indexes past a track that appears mid-file
+            # Demuxers also call the end of a truncated file an I/O error.
+            if isinstance(error, OSError) and (
+                error.errno != errno.EIO or (container.size or 0) - read_to > _LAST_PACKET_BYTES
+            ):
+                raise
             broke_off = True
         broke_off |= _demuxer_complained(log, container)
     av.logging.set_level(None)
