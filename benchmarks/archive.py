@@ -71,7 +71,7 @@ def many_videos(repeats: int) -> None:
         _night(folder, "ten new"),
         ["overview usable", _seconds_until_usable(folder / "review/index.html")],
     ]
-    show("Videos of 4 s from 40 cameras", ["", "seconds", "client and scheduler, MB"], rows)
+    show("Videos of 2 s from 40 cameras", ["", "seconds", "client and scheduler, MB"], rows)
 
 
 def long_history(repeats: int) -> None:

@@ -66,11 +66,11 @@ def busy(seconds: int = 56) -> Path:
 
 
 def short_clip() -> Path:
-    """Four seconds of the lobby at 320 x 180, in which someone walks in."""
+    """Two seconds of the lobby at 160 x 90, in which someone walks in."""
     return _once(
         "short.mp4",
         lambda path: _ffmpeg(
-            "-ss", 5, "-i", DATA / "lobby/lobby.mp4", "-t", 4, "-s", "320x180", "-an", path
+            "-ss", 6, "-i", DATA / "lobby/lobby.mp4", "-t", 2, "-s", "160x90", "-an", path
         ),
     )
 

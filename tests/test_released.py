@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
-from helpers import ROOT, stamps
 
 import keyreel
+from helpers import ROOT, stamps
 
 RELEASED = ROOT / "tests/released/format-1"
 
@@ -18,7 +18,9 @@ def out(tmp_path):
 
 def test_its_results_and_store_open_whole(out):
     results = keyreel.open(out)
-    assert results.videos[["video", "status", "duration_s", "keyframes"]].values.tolist() == [["box.mp4", "ok", 6.0, 1]]
+    assert results.videos[["video", "status", "duration_s", "keyframes"]].values.tolist() == [
+        ["box.mp4", "ok", 6.0, 1]
+    ]
     assert results.hits.action.tolist() == ["box"]
     assert results.features("box.mp4").features.shape == (30, 1536)
     assert results.features("box.mp4", "points").descriptors.shape == (150, 32, 162)
@@ -27,7 +29,9 @@ def test_its_results_and_store_open_whole(out):
 
 
 def test_its_model_finds_what_it_found(out, tmp_path):
-    found = keyreel.actions.search(RELEASED / "box.model", RELEASED / "box.mp4", tmp_path / "again").hits
+    found = keyreel.actions.search(
+        RELEASED / "box.model", RELEASED / "box.mp4", tmp_path / "again"
+    ).hits
     columns = ["start_s", "end_s", "score"]
     assert found[columns].values == pytest.approx(keyreel.open(out).hits[columns].values, abs=0.25)
 

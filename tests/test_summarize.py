@@ -124,7 +124,7 @@ def test_a_missing_or_corrupt_chunk_is_rebuilt(clip, tmp_path, stage, harm):
     array = (
         tmp_path / "out/store" / keyreel.summarize(clip, tmp_path / "out").results[0].store / stage
     )
-    (chunk,) = (path for path in (array / "c").rglob("*") if path.is_file())
+    (chunk,) = array.glob("c.*")
     content = bytearray(chunk.read_bytes())
     content[len(content) // 2] ^= 4
     if harm == "delete":

@@ -8,14 +8,13 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.lib import format as npy
 
 from keyreel import files
 from keyreel.columns import TIMELINE, Array, Rows
 from keyreel.errors import VideoError
 from keyreel.records import Interval
-from keyreel.store.table import Table, zarr_store
+from keyreel.store.table import Table
 
 MAX_FEATURES = 100_000
 _BLOCK_VALUES = 4 << 20
@@ -142,6 +141,18 @@ def checked(block: Array, first_row: int) -> Array:
     return block
 
 
+def zarr_store(path: str) -> Any:
+    """A read-only store. Zarr is imported only here, since a run over videos does without it."""
+    from zarr import storage
+
+    if files.is_remote(path):
+        files.bucket_system()
+        return storage.FsspecStore.from_url(
+            path, storage_options={"use_listings_cache": False}, read_only=True
+        )
+    return storage.LocalStore(path, read_only=True)
+
+
 class _NpyFile:
     """Read with plain reads: a memory map would count the whole file against a worker's limit."""
 
@@ -182,7 +193,9 @@ class _NpyFile:
 
 class _ZarrFile:
     def __init__(self, path: str) -> None:
-        node = zarr.open(zarr_store(path, read_only=True), mode="r")
+        import zarr
+
+        node = zarr.open(zarr_store(path), mode="r")
         if isinstance(node, zarr.Group):
             arrays = {name: array for name, array in node.arrays() if array.ndim == 2}
             if "features" not in arrays and len(arrays) != 1:

@@ -5,6 +5,7 @@ import xarray
 from keyreel.columns import Column
 from keyreel.errors import KeyreelError
 from keyreel.store import table
+from keyreel.store.matrix import zarr_store
 
 
 def open_stage(path: str) -> xarray.Dataset:
@@ -14,9 +15,7 @@ def open_stage(path: str) -> xarray.Dataset:
         raise KeyreelError(
             f"{path} holds no finished stage. Summarize the video with these features first."
         )
-    dataset: xarray.Dataset = xarray.open_zarr(
-        table.zarr_store(path, read_only=True), consolidated=False, chunks=None
-    )
+    dataset: xarray.Dataset = xarray.open_zarr(zarr_store(path), consolidated=False, chunks=None)
     columns = tuple(
         Column(
             str(name),

@@ -13,12 +13,11 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 import xxhash
-import zarr
-from zarr.codecs import ZstdCodec
 
 from keyreel import files
 from keyreel.columns import Array, Column, Rows, row_count
 from keyreel.errors import DamagedStoreError
+from keyreel.store.chunks import StoredArray
 from keyreel.store.root import check_format, write_group
 from keyreel.version import STORE_FORMAT
 
@@ -48,14 +47,6 @@ class _Attributes(msgspec.Struct):
 
 class _Group(msgspec.Struct):
     attributes: _Attributes
-
-
-def zarr_store(path: str, *, read_only: bool = False) -> Any:
-    if files.is_remote(path):
-        files.bucket_system()
-        options = {"use_listings_cache": False}
-        return zarr.storage.FsspecStore.from_url(path, storage_options=options, read_only=read_only)
-    return zarr.storage.LocalStore(path, read_only=read_only)
 
 
 @dataclass(frozen=True)
@@ -88,16 +79,7 @@ class Layout:
             attributes = {"description": column.meaning}
             if timed and column.name not in ("time", "frame"):
                 attributes["coordinates"] = "time"
-            zarr.create_array(
-                zarr_store(f"{self.path}/{column.name}"),
-                shape=(self.rows, *column.row_shape),
-                chunks=(self.chunk_rows, *column.row_shape),
-                dtype=column.dtype,
-                compressors=ZstdCodec(level=1, checksum=True),
-                dimension_names=(self.dimension, *column.axes),
-                attributes=dict(attributes),
-                overwrite=True,
-            )
+            self.array(column).create(self.dimension, attributes)
 
     def write(self, chunk: int, rows: Rows) -> Checksums:
         place = self.rows_of(chunk)
@@ -105,7 +87,7 @@ class Layout:
         checksums = {}
         for column in self.columns:
             values = np.ascontiguousarray(rows[column.name], column.dtype)
-            self.array(column.name, read_only=False)[place.start : place.stop] = values
+            self.array(column).write(chunk, values)
             checksums[column.name] = xxhash.xxh3_64_hexdigest(values.data)
         return {chunk: checksums}
 
@@ -128,11 +110,8 @@ class Layout:
             )
         return self.complete(fingerprint, checksums, notes)
 
-    def array(self, name: str, *, read_only: bool = True) -> Any:
-        store = zarr_store(f"{self.path}/{name}", read_only=read_only)
-        array = zarr.open_array(store, mode="r" if read_only else "r+", zarr_format=3)
-        # All-zero chunks are written too, so that a missing one always means damage.
-        return array if read_only else array.with_config({"write_empty_chunks": True})
+    def array(self, column: Column) -> StoredArray:
+        return StoredArray(f"{self.path}/{column.name}", column, self.rows, self.chunk_rows)
 
 
 @dataclass(frozen=True)
@@ -152,7 +131,7 @@ class Table:
         for chunk in self.layout.chunks_of(wanted):
             offset = self.layout.rows_of(chunk).start
             parts.append(
-                self._chunk(name, chunk)[max(0, wanted.start - offset) : wanted.stop - offset]
+                self._chunk(column, chunk)[max(0, wanted.start - offset) : wanted.stop - offset]
             )
         if len(parts) == 1:
             return parts[0]
@@ -161,24 +140,17 @@ class Table:
     def rows(self, *names: str, start: int = 0, stop: int | None = None) -> Rows:
         return {name: self.read(name, start, stop) for name in names}
 
-    def _chunk(self, name: str, chunk: int) -> Array:
-        place = self.layout.rows_of(chunk)
-        try:
-            values = np.ascontiguousarray(self.layout.array(name)[place.start : place.stop])
-            if xxhash.xxh3_64_hexdigest(values.data) == self.checksums[name][chunk]:
+    def _chunk(self, column: Column, chunk: int) -> Array:
+        if (whole := self.layout.array(column).read(chunk)) is not None:
+            values = whole[: len(self.layout.rows_of(chunk))]
+            if self.checksums.get(column.name, [])[chunk : chunk + 1] == [
+                xxhash.xxh3_64_hexdigest(values.data)
+            ]:
                 return values
-        except (
-            FileNotFoundError,
-            ValueError,
-            RuntimeError,
-            LookupError,
-            TypeError,
-            ArithmeticError,
-            AttributeError,
-        ):
-            pass  # what Zarr and its codecs raise for damaged metadata and chunks
         withdraw(self.layout.path)
-        raise DamagedStoreError(f"{self.layout.path}/{name} is damaged. Run again to rebuild it.")
+        raise DamagedStoreError(
+            f"{self.layout.path}/{column.name} is damaged. Run again to rebuild it."
+        )
 
 
 def find(
