@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import av
 import cv2
 import numpy as np
@@ -5,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
 import keyreel
 from footage import EVENTS, copy_to, crossing, scene, write_video
-from helpers import assert_events, stamps, times_of
+from helpers import assert_events, need, stamps, times_of
 from keyreel.features import moments
 from keyreel.features.encoding import Mixture
 from keyreel.features.fisher import LocalDescriptors
@@ -19,6 +20,9 @@ from keyreel.features.picture import Picture
 
 @given(st.integers(0, 10**6))
 def test_fisher_vectors_agree_with_scikit_image(seed):
+    need(find_spec("skimage"), "scikit-image")
+    from skimage.feature import fisher_vector
+
     random = np.random.default_rng(seed)
     fitted = GaussianMixture(
         3, covariance_type="diag", init_params="random_from_data", tol=1, random_state=0

@@ -282,3 +282,22 @@ def test_a_summary_that_failed_is_not_made_good_by_a_search(demo, clip, tmp_path
         assert keyreel.summarize(clip, tmp_path).results[0].may_pass
     keyreel.actions.search(demo / "waving.model", clip, tmp_path)
     assert len(keyreel.summarize(clip, tmp_path).keyframes) == 2
+
+
+def test_the_dashboard_is_served_on_loopback_on_request():
+    from urllib.request import ProxyHandler, build_opener
+
+    from keyreel.graphs.cluster import connect
+    from keyreel.settings import ClusterSettings
+
+    port = servers.free_port()
+    with connect(ClusterSettings(dashboard=str(port)), light=True):
+        assert (
+            b"Dask: Status"
+            in build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/status").read()
+        )
+        assert [
+            each.laddr.ip
+            for each in psutil.Process().net_connections()
+            if each.laddr.port == port and not each.raddr
+        ] == ["127.0.0.1"]

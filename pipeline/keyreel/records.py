@@ -35,8 +35,8 @@ class Footage(Struct, frozen=True, kw_only=True):
     counted: bool
     """Its stamps do not give the presentation order, so frames are counted as they come."""
     unread: tuple[Interval, ...]
-    quiet_share: float
-    """Of its frames, those that packet sizes vouch for as idle."""
+    deblocking_matters: bool
+    """Without its loop filter, a small or coarsely coded moving picture drifts visibly."""
 
     @property
     def size(self) -> tuple[int, int]:

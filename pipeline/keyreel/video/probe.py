@@ -19,6 +19,7 @@ from keyreel.video.frames import first_picture_size
 from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
 
 _LAST_PACKET_BYTES = 4 << 20
+_LARGE_PIXELS, _FINE_BITS_PER_PIXEL = 1280 * 720, 0.05
 
 
 @dataclass
@@ -58,9 +59,15 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         created=created,
         counted=counted,
         unread=tuple(unread),
-        quiet_share=round(float(index.flagged(packets, Flag.QUIET).mean()), 3),
+        deblocking_matters=_deblocking_matters(packets, width * height),
     )
     yield footage, packets
+
+
+def _deblocking_matters(packets: Array, pixels: int) -> bool:
+    finely_coded = 8 * packets[:, index.SIZE].mean() >= _FINE_BITS_PER_PIXEL * pixels
+    still = index.flagged(packets, Flag.QUIET).mean() > 0.25
+    return not (pixels >= _LARGE_PIXELS and (finely_coded or still))
 
 
 def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | None]:

@@ -18,7 +18,6 @@ from keyreel.video.container import LIMITS
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
 
-_LARGE_PIXELS = 1280 * 720
 _WORTH_SKIPPING = 8  # frames; looking ahead costs an I-frame
 _LEADING = 16  # the most frames that an open group stores after the next I-frame
 
@@ -28,9 +27,8 @@ class SkippingDecoder(Decoder):
 
     def __init__(self, run: PacketRun, wanted: Array, footage: Footage) -> None:
         super().__init__(run)
-        # Deblocking is a fifth of the time. In a large, still picture it is lost in the downscaling.
-        rough = footage.quiet_share > 0.25 and footage.width * footage.height >= _LARGE_PIXELS
-        self._options = LIMITS | ({"skip_loop_filter": "all"} if rough else {})
+        # Deblocking is a fifth of the time, and is mostly lost in the downscaling.
+        self._options = LIMITS | ({} if footage.deblocking_matters else {"skip_loop_filter": "all"})
         numbers, self._entries = (
             run.packets[:, NUMBER],
             np.flatnonzero(flagged(run.packets, Flag.ENTRY)),

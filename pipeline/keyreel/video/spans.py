@@ -83,7 +83,7 @@ def _cuts(
     shortest = max(_SHORTEST * scale, 12 * overlap)
     cuts, reached = [first], effort[places]
     while True:
-        length = min(max((effort[end] - effort[cuts[-1]]) / 10, shortest), _LONGEST * scale)
+        length = min(max((effort[end] - effort[cuts[-1]]) / 7, shortest), _LONGEST * scale)
         place = np.searchsorted(reached, effort[cuts[-1]] + length)
         if place == len(places) or reached[place] > effort[end] - shortest / 2:
             return [*cuts, end]
