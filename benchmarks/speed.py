@@ -113,6 +113,18 @@ def memory(repeats: int) -> None:
     )
 
 
+def search(repeats: int) -> None:
+    model = fresh("search") / "room.model"
+    keyreel.actions.train(DATA / "room/segments.csv", model, store=WORK / "store")
+    command = [*KEYREEL, "actions", "search", model, material.busy(300), "-o", "out"]
+    found = in_turn({"": lambda: timed(command)}, repeats)[""]
+    show(
+        "actions search on 5 minutes of busy 1080p",
+        ["seconds", "times real time"],
+        [[found.seconds, 300 / found.seconds]],
+    )
+
+
 def commands(repeats: int) -> None:
     """Every other command, from the command line and from Python, on a small and a large input."""
     work, short, long = fresh("commands"), material.looped(material.busy(), 10), material.busy(300)
@@ -188,4 +200,4 @@ def commands(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    main([night, constant_rate, busy, scaling, start_up, memory, commands])
+    main([night, constant_rate, busy, scaling, start_up, memory, search, commands])

@@ -135,3 +135,13 @@ def test_evaluate_keeps_namesakes_apart_and_refuses_segments_past_the_end(tmp_pa
     labels.write_text("video,start_s,end_s,label\nm.npy,0,25,a\nm.npy,25,50,b\n")
     with pytest.raises(keyreel.KeyreelError, match="starts at 25 s, but it is 2 s long"):
         keyreel.evaluate(labels, store=tmp_path / "store")
+
+
+def test_sparse_reconstruction_equals_a_least_squares_search(shared):
+    """It scores below `random` here, so it is held to its definition on the same data."""
+    features = np.load(shared / "matrices/mad_01_01.npy").astype(float)
+    chosen = [np.linalg.norm(features - features.mean(axis=0), axis=1).argmax()]
+    while len(chosen) < 10:
+        rebuilt = features @ np.linalg.pinv(features[chosen]) @ features[chosen]
+        chosen.append((np.linalg.norm(rebuilt, axis=1) / np.linalg.norm(features, axis=1)).argmin())
+    assert sparse.choose(features, 10, 0).tolist() == sorted(chosen)

@@ -149,7 +149,11 @@ def _view(foreground: Array, size: Array, sharpness: Array, state: Array) -> Arr
 
 
 def _boxes(moving: Array) -> Array:
-    columns, rows = (np.asarray(moving.any(axis=axis)) for axis in (1, 2))
-    near = [lines.argmax(axis=1) for lines in (columns, rows)]
-    far = [lines.shape[1] - lines[:, ::-1].argmax(axis=1) for lines in (columns, rows)]
-    return np.asarray(np.stack(near + far, axis=1) * rows.any(axis=1, keepdims=True), np.uint8)
+    """Left, top, right and bottom of all but the outermost twentieth, which may be strays."""
+    near, far = [], []
+    for axis in (1, 2):
+        reached = moving.sum(axis=axis).cumsum(axis=1)
+        total = reached[:, -1:]
+        near.append((reached > total // 20).argmax(axis=1))
+        far.append((reached >= total - total // 20).argmax(axis=1) + 1)
+    return np.asarray(np.stack(near + far, axis=1) * (total > 0), np.uint8)
