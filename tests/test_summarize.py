@@ -293,7 +293,7 @@ def test_the_dashboard_is_served_on_loopback_on_request():
     port = servers.free_port()
     with connect(ClusterSettings(dashboard=str(port)), light=True):
         assert (
-            b"Dask: Status"
+            b"Bokeh.embed"
             in build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/status").read()
         )
         assert [
