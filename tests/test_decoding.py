@@ -260,3 +260,13 @@ def test_a_packet_is_sound_until_it_is_cut_or_zeroed(units, data):
     assert not bitstream.is_sound(memoryview(packet[:-1]), 4)
     place = data.draw(st.integers(4, len(units[0]) + 1))
     assert not bitstream.is_sound(memoryview(packet[:place] + bytes(3) + packet[place + 3 :]), 4)
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    video = write_video(
+        tmp_path / "v.mp4",
+        crossing(),
+        prepare=lambda output, _: output.metadata.update(title="cafe door"),
+    )
+    video.write_bytes(video.read_bytes().replace(b"cafe door", b"caf\xe9 door"))
+    assert_events(times_of(keyreel.summarize(video, tmp_path / "out").results[0]), EVENTS)

@@ -20,7 +20,7 @@ from keyreel.store.table import Table
 from keyreel.summary import events, salient_svd, signals
 from keyreel.summary.choice import Choice
 
-_OBSERVED_ROWS = 3000
+_OBSERVED_ROWS = 1500
 _SUBSPACE_RANK = 32
 _SPECTRUM_SHOWN = 128
 
