@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import keyreel
-from footage import EVENTS, copy_to, crossing, scene, write_video
-from helpers import assert_events, need, stamps, times_of
+from footage import crossing, scene, write_video
+from helpers import need, stamps
 from keyreel.features import moments
 from keyreel.features.encoding import Mixture
 from keyreel.features.fisher import LocalDescriptors
@@ -119,19 +119,15 @@ def test_fisher_features_stream_into_the_store_and_their_mixtures_stay_frozen(tm
         )
 
 
-def test_a_descriptor_and_a_method_of_ones_own(clip, tmp_path):
-    def darkness(rgb):
-        return [(rgb.max(axis=2) < 40).mean()]
-
-    def darkest(features, count, seed):
-        return np.argsort(-features[:, 0], kind="stable")[:count]
-
-    copy_to(clip, tmp_path / "v.mp4")
-    (result,) = keyreel.summarize(
-        tmp_path / "v.mp4", tmp_path / "out", features=darkness, method=darkest, k=14
-    ).results
-    assert_events(times_of(result), EVENTS)
-    with pytest.raises(keyreel.KeyreelError, match="must return row numbers"):
-        keyreel.summarize(
-            tmp_path / "v.mp4", tmp_path / "out", features=darkness, method=lambda *_: [0.5], k=1
+def test_an_ignored_region_does_not_reach_the_papers_features(tmp_path):
+    busy, empty = (
+        crossing(events, 1.2, (160, 120), row=0.6, noise=0) for events in ([(0, 1.2)], [])
+    )
+    for name, images in (("busy", busy), ("empty", empty)):
+        write_video(tmp_path / f"in/{name}.mkv", images, "ffv1", b_frames=0)
+    for ignore, same in (([], False), ([(0, 0.5, 1, 1)], True)):
+        found = keyreel.summarize(
+            tmp_path / "in", tmp_path / "out", features="moments", ignore=ignore
         )
+        one, other = (found.features(f"{name}.mkv", "moments") for name in ("busy", "empty"))
+        assert one.features.equals(other.features) == same

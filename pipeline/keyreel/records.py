@@ -43,6 +43,13 @@ class Footage(Struct, frozen=True, kw_only=True):
         return self.width, self.height
 
 
+class Shortcuts(Struct, frozen=True):
+    """What decoding may leave out."""
+
+    idle_frames: bool
+    deblocking: bool
+
+
 class SpanReport(Struct, frozen=True):
     """What decoding met in a stretch of video."""
 

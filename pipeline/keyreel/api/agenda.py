@@ -131,14 +131,8 @@ def _reason(source: Source, entry: Entry | None, recipe: Recipe, now: float) -> 
     """Why this file needs work; nothing if it does not."""
     if entry is None:
         return "new"
-    if entry.status == "pending":
-        return "was pending"
-    if entry.stamp != stamp_of(source):
-        return "file changed"
-    if entry.summary != recipe.summary:
-        return "settings changed"
-    if entry.actions != recipe.actions:
-        return "models changed"
+    if reason := entry.why_outdated(source, recipe):
+        return reason
     # A failure that may pass is tried on the next runs, then after a week, and ever more rarely.
     rest_s = (
         0

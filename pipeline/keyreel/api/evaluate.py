@@ -12,6 +12,7 @@ from keyreel import files, labels, settings
 from keyreel.api import orders, session
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
+from keyreel.graphs.own import OwnFunction
 from keyreel.records import Interval
 from keyreel.settings import CameraSettings, ClusterSettings, SummarySettings
 from keyreel.store import root
@@ -87,7 +88,7 @@ def evaluate(
                 )
     scores = {job.source.name: iter(found[job.source.path]) for job in jobs}
     return {
-        "features": getattr(own.get("features"), "__name__", summary.features),
+        "features": own["features"].name if own else summary.features,
         "segments": {job.source.name: len(spans[job.source.path]) for job in jobs},
         "methods": {
             name: _means({video: [next(each) for _ in repeats] for video, each in scores.items()})
@@ -107,13 +108,14 @@ def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str
         "random",
     ]:
         if callable(method):
-            name = getattr(method, "__name__", "own")
+            own = OwnFunction.of(method)
+            name = own.name
             while name in trials or name in settings.METHODS:
                 name += "*"
             trials[name] = [
                 replace(
                     base,
-                    method=method,
+                    method=own,
                     summary=msgspec.structs.replace(base.summary, seed=base.summary.seed + n),
                 )
                 for n in range(_SEEDS)

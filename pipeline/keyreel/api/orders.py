@@ -1,12 +1,13 @@
 """From what a caller passes to the order that workers carry out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from keyreel import files
 from keyreel.errors import KeyreelError
-from keyreel.graphs.job import Job, ModelFile, Order, code_digest
+from keyreel.graphs.job import Job, ModelFile, Order
+from keyreel.graphs.own import OwnFunction
 from keyreel.settings import SummarySettings, unknown
 from keyreel.store.ledger import Recipe
 from keyreel.version import VERSION
@@ -41,8 +42,8 @@ def share_models(jobs: Sequence[Job], out: str) -> None:
 def with_summary(
     order: Order,
     settings: SummarySettings,
-    features: Callable[..., Any] | None = None,
-    method: Callable[..., Any] | None = None,
+    features: OwnFunction | None = None,
+    method: OwnFunction | None = None,
 ) -> Order:
     """The order with its summary part; `features` and `method` are a user's own functions."""
     if order.camera.include or order.camera.ignore:
@@ -61,13 +62,15 @@ def with_summary(
         return order
     from keyreel.features.custom import Custom
 
-    return replace(order, descriptor=Custom.of(features, code_digest(features), settings.rate))
+    return replace(order, descriptor=Custom.of(features, settings.rate))
 
 
-def own_functions(options: dict[str, Any]) -> dict[str, Any]:
+def own_functions(options: dict[str, Any]) -> dict[str, OwnFunction]:
     """Take `features` and `method` out of the options where they are functions, not names."""
     return {
-        name: options.pop(name) for name in ("features", "method") if callable(options.get(name))
+        name: OwnFunction.of(options.pop(name))
+        for name in ("features", "method")
+        if callable(options.get(name))
     }
 
 

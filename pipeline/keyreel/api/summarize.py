@@ -15,7 +15,6 @@ from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
 from keyreel.records import VideoResult
 from keyreel.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
-from keyreel.store.ledger import stamp_of
 
 Inputs = files.PathLike | Iterable[files.PathLike]
 
@@ -41,7 +40,7 @@ def summarize(
     order = Order("", camera=camera, exports=exports, timeout_s=cluster.timeout_s)
     with session.plain_errors():
         order = orders.with_summary(order, summary, **own)
-    shown = msgspec.structs.asdict(summary) | own
+    shown = msgspec.structs.asdict(summary) | {kind: each.name for kind, each in own.items()}
     return run_once(
         inputs,
         out,
@@ -96,13 +95,10 @@ def run_once(
 
 
 def _is_done(job: Job, output: Output, result: VideoResult | None) -> bool:
-    if result is None or result.may_pass or result.status == "pending":
+    if result is None or result.may_pass:
         return False
-    entry = output.ledger.entries[result.video]
+    if output.ledger.entries[result.video].why_outdated(job.source, output.recipe(job)):
+        return False
     needed = [f"{output.out}/{path}" for path in result.files()]
     needed += [f"{job.group}/zarr.json"] if result.summary and result.store else []
-    return (
-        entry.stamp == stamp_of(job.source)
-        and entry.satisfies(output.recipe(job))
-        and all(map(files.exists, needed))
-    )
+    return all(map(files.exists, needed))

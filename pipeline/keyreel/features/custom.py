@@ -1,7 +1,7 @@
 """A descriptor from a user's own function of one RGB picture."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,22 +11,23 @@ from keyreel.errors import KeyreelError
 from keyreel.features.picture import Picture, Row, Size
 
 SIZE = (320, 240)
+_STRETCHED = np.interp(np.arange(256), (16, 235), (0.5, 255.5)).astype(np.uint8)
 
 
 @dataclass(frozen=True)
 class Custom:
-    function: Callable[[Array], Any] = field(repr=False)
-    digest: str
+    function: Callable[[Array], Any]
+    """Its `repr` must change when its code does."""
     rate: float
     width: int
     name: ClassVar[str] = "custom"
     context: ClassVar[tuple[int, int]] = (0, 0)
 
     @classmethod
-    def of(cls, function: Callable[[Array], Any], digest: str, rate: float) -> "Custom":
+    def of(cls, function: Callable[[Array], Any], rate: float) -> "Custom":
         """Tries the function on one picture, to learn how many values it gives."""
         trial = np.random.default_rng(0).integers(256, size=(*SIZE[::-1], 3), dtype=np.uint8)
-        return cls(function, digest, rate, max(1, np.size(function(trial))))
+        return cls(function, rate, max(1, len(_numbers(function(trial)))))
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -38,10 +39,8 @@ class Custom:
         return self
 
     def push(self, picture: Picture) -> list[Row]:
-        try:
-            values = np.asarray(self.function(picture.rgb(SIZE)), np.float32).ravel()
-        except Exception as error:
-            raise KeyreelError(f"The features function raised {error!r}. Correct it.") from None
+        rgb = picture.rgb(SIZE)
+        values = _numbers(self.function(rgb if picture.full_range else _STRETCHED[rgb]))
         if len(values) != self.width or not np.isfinite(values).all():
             raise KeyreelError(
                 f"The features function must give {self.width} finite numbers for every picture."
@@ -50,3 +49,12 @@ class Custom:
 
     def finish(self) -> list[Row]:
         return []
+
+
+def _numbers(returned: Any) -> Array:
+    try:
+        return np.asarray(returned, np.float32).ravel()
+    except (TypeError, ValueError):
+        raise KeyreelError(
+            f"The features function must give an array of numbers, not {returned!r:.80}."
+        ) from None

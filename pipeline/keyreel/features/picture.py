@@ -19,17 +19,25 @@ class Picture:
 
     planes: tuple[Array, Array, Array]
     quarter_turns: int = 0
+    full_range: bool = False
+    """Black and white are 0 and 255, not video's usual 16 and 235."""
+    watched: Array | None = None
+    """A coarse upright grid, where some of the picture is to be shown as flat grey."""
     derived: dict[str, Any] = field(default_factory=dict, repr=False)
     """What has been worked out from it, for those who need the same."""
 
     def plane(self, index: int, size: Size) -> Array:
         stored_size = size[::-1] if self.quarter_turns % 2 else size
         small = shrink(self.planes[index], stored_size)
-        return (
+        upright = (
             np.ascontiguousarray(np.rot90(small, self.quarter_turns))
             if self.quarter_turns
             else small
         )
+        if self.watched is None:
+            return upright
+        shown = cv2.resize(self.watched.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return np.where(shown, upright, np.uint8(128))
 
     def gray(self, size: Size) -> Array:
         """Luminance as a (height, width) uint8 array."""

@@ -12,10 +12,10 @@ from keyreel import files
 from keyreel.columns import TIMELINE, Array, Rows, joined, row_count, sliced
 from keyreel.errors import VideoError
 from keyreel.features.picture import Descriptor
-from keyreel.graphs.job import Job
+from keyreel.graphs.job import Job, Order
 from keyreel.graphs.plans import Plan, Task, fetch
 from keyreel.graphs.timing import timed
-from keyreel.records import Footage, Interval, SpanReport, merged
+from keyreel.records import Footage, Interval, Shortcuts, SpanReport, merged
 from keyreel.store import table
 from keyreel.store.table import Checksums, Layout, Table
 from keyreel.video import bitstream, helper, index, spans
@@ -30,9 +30,16 @@ class Video:
     packets: Table
     timeout_s: float
 
-    @property
-    def can_skip(self) -> bool:
-        return self.footage.codec in bitstream.NAL_CODECS and not self.footage.counted
+    def shortcuts(self, order: Order) -> Shortcuts:
+        """A full decode deblocks as the default does, so that they differ in skipped frames alone."""
+        footage = self.footage
+        allowed = (
+            order.allows_shortcuts and footage.codec in bitstream.NAL_CODECS and not footage.counted
+        )
+        return Shortcuts(
+            idle_frames=allowed and not order.camera.full_decode,
+            deblocking=allowed and not footage.deblocking_matters,
+        )
 
     def run(self, places: range) -> index.PacketRun:
         rows = self.packets.read("packets", places.start, places.stop)
@@ -81,15 +88,12 @@ class _Written:
     fragments: dict[int, Rows]
 
 
-def described(
-    job: Job, descriptors: Sequence[Descriptor], skip_idle: bool = False
-) -> Plan[Described]:
+def described(job: Job, descriptors: Sequence[Descriptor]) -> Plan[Described]:
     """The video's table for each descriptor. Those not yet stored share one decode."""
-    video, found, wanted, cut = yield from fetch(Task(_prepare, job, tuple(descriptors), skip_idle))
-    skip_idle = skip_idle and video.can_skip
+    video, found, wanted, cut = yield from fetch(Task(_prepare, job, tuple(descriptors)))
     if not wanted:
         return Described(video, found)
-    decodes = [Task(_decode_span, video, span, wanted, skip_idle) for span in cut]
+    decodes = [Task(_decode_span, video, span, wanted, video.shortcuts(job.order)) for span in cut]
     completions = []
     for place, each in enumerate(wanted):
         sharers: dict[int, list[Task]] = {}
@@ -130,14 +134,14 @@ def stored_index(group: str, fingerprint: str | None) -> Table | None:
 
 
 def _prepare(
-    job: Job, descriptors: Sequence[Descriptor], skip_idle: bool
+    job: Job, descriptors: Sequence[Descriptor]
 ) -> tuple[Video, dict[str, Table], tuple[_Wanted, ...], list[spans.Span]]:
     video, window = probed(job), job.order.camera.window
-    skip_idle = skip_idle and video.can_skip
+    shortcuts = video.shortcuts(job.order)
     found, missing = {}, []
     for descriptor in descriptors:
         path = job.group if descriptor.name == "activity" else f"{job.group}/{descriptor.name}"
-        fingerprint = files.digest(video.packets.fingerprint, descriptor, window, skip_idle)
+        fingerprint = files.digest(video.packets.fingerprint, descriptor, window, shortcuts)
         if (stored := table.find(path, (*TIMELINE, *descriptor.columns), fingerprint)) is not None:
             found[descriptor.name] = stored
         else:
@@ -145,7 +149,9 @@ def _prepare(
     if not missing:
         return video, found, (), []
     # Cuts follow from all that was asked for, whatever happens to be stored already.
-    cut = spans.plan(video.packets.read("packets"), video.footage, descriptors, window, skip_idle)
+    cut = spans.plan(
+        video.packets.read("packets"), video.footage, descriptors, window, shortcuts.idle_frames
+    )
     needed = [descriptor.name not in found for descriptor in descriptors]
     cut = [replace(span, feeds=tuple(compress(span.feeds, needed))) for span in cut]
     if not cut:
@@ -198,7 +204,7 @@ _SpanResult = tuple[list[_Written], SpanReport]
 
 @timed("decode")
 def _decode_span(
-    video: Video, span: spans.Span, wanted: Sequence[_Wanted], skip_idle: bool
+    video: Video, span: spans.Span, wanted: Sequence[_Wanted], shortcuts: Shortcuts
 ) -> _SpanResult:
     writers = [
         _ChunkWriter(each.layout, feed.rows) for each, feed in zip(wanted, span.feeds, strict=True)
@@ -206,7 +212,7 @@ def _decode_span(
     descriptors = [each.descriptor for each in wanted]
     report = SpanReport()
     for message in video.in_helper(
-        "extract:extract", video.run(span.packets), span, descriptors, video.footage, skip_idle
+        "extract:extract", video.run(span.packets), span, descriptors, video.footage.size, shortcuts
     ):
         if isinstance(message, SpanReport):
             report = message

@@ -1,14 +1,13 @@
 """What is to be done with one input. Importing this loads nothing heavy."""
 
-import inspect
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from keyreel import clock, files
+from keyreel.graphs.own import OwnFunction
 from keyreel.records import Source, Status, VideoResult
 from keyreel.settings import CameraSettings, ExportSettings, SummarySettings
 
@@ -39,18 +38,25 @@ class Order:
     exports: ExportSettings = field(default_factory=ExportSettings)
     descriptor: "Descriptor | None" = None
     """What describes frames, where that is not `activity`."""
-    method: Callable[..., Any] | None = None
+    method: OwnFunction | None = None
     """A user's own, in place of the one that `summary.method` names."""
     models: tuple[ModelFile, ...] | None = None
     favoured: ModelFile | None = None
     timeout_s: float = 60.0
 
+    @property
+    def allows_shortcuts(self) -> bool:
+        """They are safe for action search and the default summary; all else sees exact frames."""
+        return self.summary is None or (
+            self.summary.method == "events"
+            and self.summary.sensitivity <= 1
+            and not (self.method or self.descriptor)
+        )
+
     def summary_recipe(self) -> str:
         """A fingerprint of all that decides the choice of frames."""
         settings = self.summary and replace(self.summary, model=self.summary.model and "")
-        return files.digest(
-            settings, self._view(), self.method and code_digest(self.method), self.favoured
-        )
+        return files.digest(settings, self._view(), self.method, self.favoured)
 
     def action_recipe(self) -> str:
         return files.digest(self.models, self._view())
@@ -85,14 +91,3 @@ def bare_result(job: Job, status: Status, message: str = "") -> VideoResult:
         started=clock.start_of(source.name, "", camera.name_time, camera.timezone),
         timezone=camera.timezone,
     )
-
-
-def code_digest(function: Callable[..., Any]) -> str:
-    """Changes when a user's function does, or a value that it closes over."""
-    import cloudpickle
-
-    try:
-        source = inspect.getsource(inspect.getmodule(function) or function)
-    except (OSError, TypeError):
-        source = ""  # then it was typed in, and is pickled by value
-    return files.digest(source, cloudpickle.dumps(function))

@@ -49,7 +49,7 @@ class Verdicts:
 
 
 def stored_points(job: Job) -> Plan[StoredPoints]:
-    seen = yield from decoding.described(job, [POINTS], not job.order.camera.full_decode)
+    seen = yield from decoding.described(job, [POINTS])
     return StoredPoints.of(seen, job.order.camera)
 
 

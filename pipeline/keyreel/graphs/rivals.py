@@ -64,12 +64,7 @@ def _apply(function: Callable[..., Any] | str, matrix: Matrix, count: int, seed:
     features, length = _whole(matrix), matrix.shape[0]
     if isinstance(function, str):
         return _unranked(pkgutil.resolve_name(function)(features, count, seed), length)
-    try:
-        rows = np.asarray(function(features, count, seed))
-    except Exception as error:
-        raise KeyreelError(
-            f"Your method(features, count, seed) raised {error!r}. Correct it."
-        ) from error
+    rows = np.asarray(function(features, count, seed))
     if (
         rows.ndim != 1
         or len(rows) > count

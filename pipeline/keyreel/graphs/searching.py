@@ -200,7 +200,7 @@ def _write_evidence(video: Video, searcher: Searcher, action: str, hit: Hit, out
 
 def explain(path: str, digest: str, action: str, target: str, job: Job) -> Plan[Finding]:
     """Write a video, or a still of the strongest moment, with the evidence drawn on it."""
-    seen = yield from decoding.described(job, [POINTS], not job.order.camera.full_decode)
+    seen = yield from decoding.described(job, [POINTS])
     searcher = Searcher(StoredPoints.of(seen, job.order.camera), path, digest)
     scans = _scans(searcher, [action])
     finding: Finding = yield from fetch(

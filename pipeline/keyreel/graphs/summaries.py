@@ -11,6 +11,7 @@ from keyreel.columns import TIMELINE, Array, Column, Rows, State
 from keyreel.errors import VideoError
 from keyreel.features import grid
 from keyreel.features.activity import Activity
+from keyreel.features.masked import Masked
 from keyreel.features.picture import Descriptor
 from keyreel.graphs import decoding, methods, rivals
 from keyreel.graphs.decoding import Described
@@ -48,17 +49,12 @@ def summary_descriptors(order: Order) -> list[Descriptor]:
     """Activity is always among them: it costs little, and tells a dead camera from a quiet one."""
     if order.summary is None:
         return []
-    return [Activity(order.summary.rate), *([order.descriptor] if order.descriptor else [])]
-
-
-def may_skip_idle(order: Order) -> bool:
-    """The paper's methods and features, and a user's own, see every frame."""
-    by_default = order.summary is None or (
-        order.summary.method == "events" and not order.method and not order.descriptor
-    )
-    # Packet sizes vouch only for what the default sensitivity notices.
-    sensitive = order.summary is not None and order.summary.sensitivity > 1
-    return by_default and not sensitive and not order.camera.full_decode
+    activity, camera = Activity(order.summary.rate), order.camera
+    if order.descriptor is None:
+        return [activity]
+    if camera.include or camera.ignore:
+        return [activity, Masked(order.descriptor, camera.include, camera.ignore)]
+    return [activity, order.descriptor]
 
 
 def material_of(job: Job, more: tuple[Descriptor, ...] = ()) -> Plan[Material]:
@@ -76,7 +72,7 @@ def material_of(job: Job, more: tuple[Descriptor, ...] = ()) -> Plan[Material]:
             raise decoding.outside_range(ready.duration_s)
         return Material(ready, ready.duration_s, files.digest(source))
     descriptors = summary_descriptors(order)
-    seen = yield from decoding.described(job, [*descriptors, *more], may_skip_idle(order))
+    seen = yield from decoding.described(job, [*descriptors, *more])
     if not descriptors:
         return Material(None, seen.video.footage.duration_s, "", seen)
     features = seen.tables[descriptors[-1].name]

@@ -34,8 +34,15 @@ class Entry(Struct, array_like=True, gc=False):
     """Failures in a row that may pass; 0 for any other result."""
     tried: int
 
-    def satisfies(self, recipe: Recipe) -> bool:
-        return recipe.summary in (None, self.summary) and recipe.actions in (None, self.actions)
+    def why_outdated(self, source: Source, recipe: Recipe) -> str:
+        """Nothing, if it is the result of this very file and recipe."""
+        if self.status == "pending":
+            return "was pending"
+        if self.stamp != stamp_of(source):
+            return "file changed"
+        if recipe.summary not in (None, self.summary):
+            return "settings changed"
+        return "" if recipe.actions in (None, self.actions) else "models changed"
 
 
 class Record(Struct):

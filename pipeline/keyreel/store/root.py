@@ -1,10 +1,21 @@
 """The top of a store, which can be checked without loading Zarr."""
 
+from typing import TypeVar
+
 import msgspec
 
 from keyreel import files
 from keyreel.errors import KeyreelError
 from keyreel.version import STORE_FORMAT
+
+
+class Versioned(msgspec.Struct):
+    """What every group's mark holds, in any format."""
+
+    format: int
+
+
+M = TypeVar("M", bound=Versioned)
 
 
 def check_format(path: str, found: int) -> None:
@@ -15,16 +26,18 @@ def check_format(path: str, found: int) -> None:
         )
 
 
-def format_of(path: str) -> int | None:
-    """The format version of the Keyreel group at this path, if there is one."""
+def read_group(path: str, kind: type[M]) -> M | None:
+    """The mark of the Keyreel group at this path, if there is a legible one."""
     try:
-        return int(
-            msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")["attributes"]["keyreel"][
-                "format"
-            ]
-        )
+        group = msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")
+        return msgspec.convert(group["attributes"]["keyreel"], kind)
     except (ValueError, LookupError, TypeError):
         return None
+
+
+def format_of(path: str) -> int | None:
+    mark = read_group(path, Versioned)
+    return None if mark is None else mark.format
 
 
 def write_group(path: str, mark: object) -> None:

@@ -14,11 +14,10 @@ import msgspec
 import numpy as np
 import xxhash
 
-from keyreel import files
 from keyreel.columns import Array, Column, Rows, row_count
 from keyreel.errors import DamagedStoreError
 from keyreel.store.chunks import StoredArray
-from keyreel.store.root import check_format, write_group
+from keyreel.store.root import Versioned, check_format, read_group, write_group
 from keyreel.version import STORE_FORMAT
 
 Checksums: TypeAlias = dict[int, dict[str, str]]
@@ -27,10 +26,9 @@ Checksums: TypeAlias = dict[int, dict[str, str]]
 _CHUNK_BYTES = 12 << 20  # larger buffers are paged in afresh for every read
 
 
-class _Mark(msgspec.Struct):
-    format: int
+class _Mark(Versioned):
     fingerprint: str = ""
-    checksums: dict[str, list[str]] = {}
+    checksums: dict[str, list[str]] = msgspec.field(default_factory=dict)
     rows: int = 0
     notes: Any = None
     seal: str = ""
@@ -39,14 +37,6 @@ class _Mark(msgspec.Struct):
         return xxhash.xxh3_64_hexdigest(
             msgspec.json.encode([self.fingerprint, self.checksums, self.rows, self.notes])
         )
-
-
-class _Attributes(msgspec.Struct):
-    keyreel: _Mark
-
-
-class _Group(msgspec.Struct):
-    attributes: _Attributes
 
 
 @dataclass(frozen=True)
@@ -179,11 +169,6 @@ def ensure_group(path: str) -> None:
 
 
 def _read_mark(path: str) -> _Mark | None:
-    try:
-        mark = msgspec.json.decode(
-            files.read(f"{path}/zarr.json") or b"", type=_Group
-        ).attributes.keyreel
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
-    check_format(path, mark.format)
+    if (mark := read_group(path, _Mark)) is not None:
+        check_format(path, mark.format)
     return mark

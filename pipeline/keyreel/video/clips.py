@@ -76,7 +76,8 @@ def encode(images: Iterable[tuple[float, Array]], size: Size) -> Iterator[bytes 
                 options={"preset": "veryfast", "crf": "25", "threads": "1", "bf": "0"},
             )
             assert isinstance(track, av.VideoStream)
-            (track.width, track.height), track.codec_context.time_base = size, _MILLISECOND
+            context = track.codec_context
+            (context.width, context.height), context.time_base = size, _MILLISECOND
             stamp = -1
             for count, (seconds, image) in enumerate(images):
                 frame = av.VideoFrame.from_ndarray(image, format="bgr24")

@@ -65,12 +65,15 @@ def _main_track(container: InputContainer) -> VideoStream:
     tracks = [track for track in tracks if track.codec_context is not None]
     if not tracks:
         raise VideoError("Its codec is unknown or encrypted. Export it as H.264 or H.265.")
-    track = max(tracks, key=lambda track: track.width * track.height)
-    if track.width * track.height > MAX_PIXELS:
+    track = max(tracks, key=_pixels)
+    if _pixels(track) > MAX_PIXELS:
         raise too_large()
     track.codec_context.thread_count = 1
-    track.codec_context.options = dict(LIMITS)
     return track
+
+
+def _pixels(track: VideoStream) -> int:
+    return track.codec_context.width * track.codec_context.height
 
 
 def too_large() -> VideoError:

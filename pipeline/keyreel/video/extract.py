@@ -7,7 +7,7 @@ import numpy as np
 
 from keyreel.columns import TIMELINE, Array, Rows, State, runs
 from keyreel.features.picture import BLANK, Descriptor, Picture, Row, Size
-from keyreel.records import Footage, SpanReport
+from keyreel.records import Shortcuts, SpanReport
 from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun, typical_step
 from keyreel.video.skipping import SkippingDecoder
@@ -73,22 +73,21 @@ class _Feeder:
 
 
 def extract(
-    run: PacketRun, span: Span, descriptors: Sequence[Descriptor], footage: Footage, skip_idle: bool
+    run: PacketRun, span: Span, descriptors: Sequence[Descriptor], size: Size, shortcuts: Shortcuts
 ) -> Iterator[list[Rows] | SpanReport]:
     """Yield batches of rows, one `Rows` per descriptor, and last a report on the span."""
     times = run.times()
     feeders = [
-        _Feeder(each, feed, footage.size, times)
-        for each, feed in zip(descriptors, span.feeds, strict=True)
+        _Feeder(each, feed, size, times) for each, feed in zip(descriptors, span.feeds, strict=True)
     ]
     last = max(
         [span.frames[-1], *(int(feed.frames[-1]) for feed in span.feeds if len(feed.frames))]
     )
     states = np.full(len(span.frames), State.UNREAD, np.uint8)
     wanted = np.concatenate([[last], *(feed.frames for feed in span.feeds)])
-    decoder, reported = (
-        SkippingDecoder(run, wanted, footage) if skip_idle else Decoder(run),
-        time.monotonic(),
+    deblock, reported = not shortcuts.deblocking, time.monotonic()
+    decoder = (
+        SkippingDecoder(run, deblock, wanted) if shortcuts.idle_frames else Decoder(run, deblock)
     )
     for decoded in decoder:
         numbers = (

@@ -11,13 +11,13 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 from av.video.stream import VideoStream
 
 from keyreel.columns import Array
 from keyreel.errors import VideoError
 from keyreel.features.picture import Picture, Size
-from keyreel.video.container import open_video, too_large
+from keyreel.video.container import LIMITS, open_video, too_large
 from keyreel.video.index import FLAGS, NUMBER, POSITION, SIZE, STAMP, Flag, PacketRun, flagged
 
 _SOUGHT_BY_BYTE = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg")
@@ -55,7 +55,7 @@ class Decoded:
         if frame.format.name not in _PLANAR:
             frame = _reformatter.reformat(frame, format="yuv420p", threads=1)
         luma, blue, red = map(_view, frame.planes[:3])
-        return Picture((luma, blue, red), self.quarter_turns)
+        return Picture((luma, blue, red), self.quarter_turns, frame.color_range == ColorRange.JPEG)
 
 
 def _view(plane: Any) -> Array:
@@ -112,8 +112,10 @@ def _from_seek(
 class Decoder:
     """Decodes one run. `failed` gathers the frames whose packets were refused."""
 
-    def __init__(self, run: PacketRun) -> None:
+    def __init__(self, run: PacketRun, deblock: bool = True) -> None:
         self.run = run
+        # Deblocking is a fifth of the time, and is mostly lost in the downscaling.
+        self.options = LIMITS | ({} if deblock else {"skip_loop_filter": "all"})
         self.failed: list[int] = []
         self.unneeded: list[int] = []
         self._numbers = run.packets[:, NUMBER].tolist()
@@ -136,6 +138,8 @@ class Decoder:
         self, track: VideoStream, packet: av.Packet[VideoStream] | None, place: int
     ) -> Iterator[Decoded]:
         """The frames that this packet releases; None drains the decoder."""
+        if not track.codec_context.is_open:
+            track.codec_context.options = dict(self.options)
         if packet is not None:
             # The decoder hands the stamp on, which tells each frame's packet.
             packet.pts, packet.dts = place, None
@@ -171,6 +175,6 @@ def first_picture_size(run: PacketRun) -> Size:
     for decoded in Decoder(run):
         return decoded.square_size[::-1] if decoded.quarter_turns % 2 else decoded.square_size
     with open_video(run.path) as (_, track):
-        if not track.width and av.logging.get_last_error():
+        if not track.codec_context.width and av.logging.get_last_error():
             raise too_large()
     raise VideoError("None of its frames can be decoded. Export it from the recorder again.")

@@ -12,9 +12,7 @@ from av.video.stream import VideoStream
 
 from keyreel.columns import Array
 from keyreel.features.activity import looks_the_same
-from keyreel.records import Footage
 from keyreel.video import bitstream
-from keyreel.video.container import LIMITS
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
 
@@ -25,10 +23,8 @@ _LEADING = 16  # the most frames that an open group stores after the next I-fram
 class SkippingDecoder(Decoder):
     """Yields a `Decoded` with `idle_until` set for each skipped stretch. `unneeded` gathers the frames left out."""
 
-    def __init__(self, run: PacketRun, wanted: Array, footage: Footage) -> None:
-        super().__init__(run)
-        # Deblocking is a fifth of the time, and is mostly lost in the downscaling.
-        self._options = LIMITS | ({} if footage.deblocking_matters else {"skip_loop_filter": "all"})
+    def __init__(self, run: PacketRun, deblock: bool, wanted: Array) -> None:
+        super().__init__(run, deblock)
         numbers, self._entries = (
             run.packets[:, NUMBER],
             np.flatnonzero(flagged(run.packets, Flag.ENTRY)),
@@ -76,8 +72,6 @@ class SkippingDecoder(Decoder):
             # Reading past the last packet would close the file under the decoder.
             if self._read == len(self._numbers) or (found := next(self._source, None)) is None:
                 return False
-            if self._track is None:
-                found[1][0].codec_context.options = dict(self._options)
             self._track, self._read = found[1][0], self._read + 1
             self._ahead.append((found[0], found[1][1]))
         return True
@@ -147,7 +141,7 @@ class SkippingDecoder(Decoder):
                 self._track.codec_context.extradata,
                 1,
             )
-            self._lookout.options = dict(self._options)
+            self._lookout.options = dict(self.options)
         try:
             frames = self._lookout.decode(packet) + self._lookout.decode(None)  # type: ignore[attr-defined]
         except av.FFmpegError:

@@ -1,0 +1,70 @@
+"""Descriptors and methods that users pass from Python."""
+
+import importlib
+import threading
+
+import numpy as np
+import pytest
+
+import keyreel
+from footage import EVENTS, copy_to, write_video
+from helpers import assert_events, times_of
+
+
+def test_a_descriptor_and_a_method_of_ones_own(clip, tmp_path):
+    def darkness(rgb):
+        return [(rgb.max(axis=2) < 40).mean()]
+
+    def darkest(features, count, seed):
+        return np.argsort(-features[:, 0], kind="stable")[:count]
+
+    copy_to(clip, tmp_path / "v.mp4")
+    (result,) = keyreel.summarize(
+        tmp_path / "v.mp4", tmp_path / "out", features=darkness, method=darkest, k=14
+    ).results
+    assert_events(times_of(result), EVENTS)
+    with pytest.raises(keyreel.KeyreelError, match="must return row numbers"):
+        keyreel.summarize(
+            tmp_path / "v.mp4", tmp_path / "out", features=darkness, method=lambda *_: [0.5], k=1
+        )
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuvj420p"])
+def test_a_descriptor_sees_true_colours_and_ignored_regions_as_grey(tmp_path, pixels):
+    def turned(container, track):
+        track.set_display_rotation(90)
+
+    def halves(rgb):
+        return rgb[:, :160].mean(), rgb[:, 160:].mean()
+
+    video = write_video(
+        tmp_path / "v.mp4",
+        [np.full((120, 160, 3), 240, np.uint8)] * 10,
+        pixels=pixels,
+        prepare=turned,
+    )
+    found = keyreel.summarize(video, tmp_path / "out", features=halves, ignore=[(0, 0, 0.5, 1)])
+    np.testing.assert_allclose(found.features("v.mp4", "custom").features, [[128, 240]] * 2, atol=3)
+
+
+@pytest.mark.parametrize("kind", ["features", "method"])
+def test_a_module_that_the_cluster_lacks_is_named(clip, tmp_path, cluster, monkeypatch, kind):
+    (tmp_path / "only_here.py").write_text("def first(*arguments):\n    return [0]\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    function = {kind: importlib.import_module("only_here").first}
+    with pytest.raises(
+        keyreel.KeyreelError, match=r"cannot import your function first .*only_here"
+    ):
+        keyreel.summarize(clip, tmp_path / "out", scheduler=cluster.address, k=1, **function)
+
+
+def test_a_function_that_cannot_work_is_refused_with_the_cause(clip, tmp_path):
+    lock = threading.Lock()
+    for cause, options in {
+        "cannot be sent to workers": {"method": lambda *_: [lock.locked()]},
+        "raised ZeroDivisionError": {"method": lambda *_: 1 / 0},
+        "raised IndexError": {"features": lambda rgb: rgb[999]},
+        "must give an array of numbers": {"features": lambda rgb: "red"},
+    }.items():
+        with pytest.raises(keyreel.KeyreelError, match=cause):
+            keyreel.summarize(clip, tmp_path / "out", k=1, **options)
