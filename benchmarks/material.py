@@ -1,10 +1,12 @@
 """The benchmarks' inputs and peers, each made once. Making footage needs the ffmpeg program."""
 
+import itertools
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import av
 import numpy as np
 import zarr
 
@@ -90,6 +92,54 @@ def night(rate: str, seconds: int, seed: int = 7, codec: str = "libx264") -> Pat
         f"night-{rate}-{seconds}-{seed}-{codec}.mp4",
         lambda path: subprocess.run([*script, path, *options], check=True),
     )
+
+
+def faint_night(codec: str, b_frames: int, gop: int, height: int, seed: int) -> Path:
+    """The empty lobby, in which small objects dart or creep. Their times are in the .csv beside it."""
+
+    def make(path: Path) -> None:
+        random, size = np.random.default_rng(seed), (height * 16 // 9, height)
+        with av.open(str(DATA / "lobby/lobby.mp4")) as lobby:
+            frames = itertools.islice(lobby.decode(video=0), 45)
+            empty = np.mean([f.reformat(*size, "yuv420p").to_ndarray() for f in frames], axis=0)
+        empty, spans = empty.astype(np.uint8), []
+        preset = "veryfast" if codec == "libx264" else "superfast"
+        coding = (
+            f"-f rawvideo -s {size[0]}x{height} -r 25 -i - -vf noise=c0s={random.choice([2, 4])}:c0f=t "
+            f"-c:v {codec} -preset {preset} -crf 25 -bf {b_frames} -g {gop} -sc_threshold 0 "
+            f"-x265-params log-level=0:scenecut=0:bframes={b_frames}"
+        )
+        command = ["ffmpeg", "-v", "error", "-y", *coding.split(), path]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
+            written = 0
+            while written < max(5000, 40 * gop):
+                pause = max(125, 2 * gop) + random.integers(gop)
+                length = random.choice([8, 12, 20, 30, 75, 150])
+                # In pixels of a picture 432 high, in which the dart of the other nights is 48 x 24.
+                side, travel = (
+                    random.choice([3, 4, 6, 8, 12, 20]),
+                    random.choice([4, 10, 30, 100, 300]),
+                )
+                box = (
+                    side,
+                    side * random.uniform(0.6, 1.5),
+                    *random.integers((10, 50), (740 - travel, 390)),
+                )
+                wide, high, left, top, travel = (round(n * height / 432) for n in (*box, travel))
+                shade = random.choice([0.25, 0.5, 0.7])
+                for step in range(-pause, length):
+                    frame = empty if step < 0 else empty.copy()
+                    if step >= 0:
+                        patch = frame[top : top + high, left + step * travel // length :][:, :wide]
+                        patch[:] = 16 + (patch - 16.0) * shade
+                    encoder.stdin.write(frame)
+                written += pause + length
+                spans.append(f"{(written - length) / 25},{written / 25},{side}")
+            for _ in range(2 * gop):
+                encoder.stdin.write(empty)
+        path.with_suffix(".csv").write_text("\n".join(["start_s,end_s,width", *spans]))
+
+    return _once(f"faint-{codec}-b{b_frames}-g{gop}-{height}p-{seed}.mp4", make)
 
 
 def copies(video: Path, count: int, folder: Path, cameras: int = 40, first: int = 0) -> Path:

@@ -1,6 +1,7 @@
 """Quality on labelled data, and the speed of the papers' features and of their evaluation."""
 
 import csv
+import itertools
 import time
 from pathlib import Path
 
@@ -54,30 +55,55 @@ def fisher_keyframes(repeats: int) -> None:
     _paper_tables("room", "fisher")
 
 
+def _both_ways(video: Path) -> list[int | float]:
+    """Events, those found by default and by a full decode, those that only one found, false frames."""
+    spans = [(row["start_s"], row["end_s"]) for row in _rows(video.with_suffix(".csv"))]
+    events, found, false = np.array(spans, float), [], 0
+    for full_decode in (True, False):
+        (result,) = keyreel.summarize(video, fresh("night"), full_decode=full_decode).results
+        times = np.array([each.time_s for each in result.keyframes])
+        inside = (times >= events[:, :1] - 0.01) & (times <= events[:, 1:])
+        found.append(inside.any(axis=1))
+        false += int((~inside.any(axis=0)).sum())
+    full, quick = found
+    counts = quick.sum(), full.sum(), (full & ~quick).sum(), (quick & ~full).sum()
+    return [len(events), *counts, false, 100 * result.skipped_s / result.duration_s]
+
+
+def _show_both_ways(title: str, videos: list[Path]) -> None:
+    rows = [[video.stem, *_both_ways(video)] for video in videos]
+    totals = np.sum([row[1:-1] for row in rows], axis=0)
+    header = [
+        "",
+        "events",
+        "found",
+        "by full decode",
+        "missed",
+        "extra",
+        "false frames",
+        "skipped %",
+    ]
+    show(title, header, [*rows, ["all", *totals, np.mean([row[-1] for row in rows])]])
+
+
 def nights(repeats: int) -> None:
-    """Events found, and key-frames in idle time, with and without skipping."""
-    rows = []
-    for seed in range(repeats):
-        for rate, codec in (("vbr", "libx264"), ("cbr", "libx264"), ("vbr", "libx265")):
-            video, row = material.night(rate, 120, 100 + seed, codec), [rate, codec, 100 + seed]
-            events = np.array(
-                [
-                    (float(each["start_s"]), float(each["end_s"]))
-                    for each in _rows(video.with_suffix(".csv"))
-                ]
-            )
-            for full_decode in (False, True):
-                times = keyreel.summarize(
-                    video, fresh("night"), full_decode=full_decode
-                ).keyframes.time_s.values
-                inside = (times >= events[:, :1]) & (times <= events[:, 1:])
-                row += [inside.any(axis=1).sum(), (~inside.any(axis=0)).sum()]
-            rows.append(row)
-    show(
-        "Nights of four events",
-        ["rate", "codec", "seed", "found", "false", "found, full decode", "false, full decode"],
-        rows,
-    )
+    kinds = ("vbr", "libx264"), ("cbr", "libx264"), ("vbr", "libx265")
+    videos = [
+        material.night(rate, 60, 100 + seed, codec)
+        for seed in range(repeats)
+        for rate, codec in kinds
+    ]
+    _show_both_ways("Nights of four events", videos)
+
+
+def faint_nights(repeats: int) -> None:
+    """Both codecs, with and without B-frames, with I-frames 1 to 10 s apart, at three sizes."""
+    kinds = list(itertools.product(("libx264", "libx265"), (0, 3), (25, 50, 100, 250)))
+    videos = [
+        material.faint_night(*kind, (1080, 720, 360, 720, 360)[seed % 5], seed)
+        for seed, kind in enumerate(kinds * repeats)
+    ]
+    _show_both_ways("Nights of small and slow objects", videos)
 
 
 def actions(repeats: int) -> None:
@@ -245,4 +271,4 @@ def protocol(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    main([keyframes, fisher_keyframes, nights, actions, hits, features, protocol])
+    main([keyframes, fisher_keyframes, nights, faint_nights, actions, hits, features, protocol])

@@ -79,6 +79,7 @@ def test_small_slow_brief_sudden_and_colour_only_events_are_found(tmp_path):
         "slow": ((2, 18), {"box": (0.06, 0.1), "travel": 0.04}),
         "brief": ((2.1, 2.5), {}),
         "sudden": ((2, 6), {"travel": 0}),
+        "small and sudden": ((2, 5), {"box": (0.03, 0.05), "travel": 0}),
         "one frame a second": ((4, 9), {"fps": 1}),
     }
     for name, (event, options) in cases.items():

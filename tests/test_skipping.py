@@ -84,6 +84,18 @@ def test_the_papers_method_sees_every_frame_and_the_mode_is_in_the_fingerprint(t
     ] == [True, False, True, False, False]
 
 
+def test_decoded_rows_are_the_very_ones_that_a_full_decode_gives(tmp_path):
+    """Any difference would put some faint event on the other side of a threshold."""
+    video = write_video(
+        tmp_path / "v.mp4", crossing([(0.5, 1.5)], 2, (1280, 720), noise=4), crf="22"
+    )
+    quick, full, deblocked = (
+        keyreel.summarize(video, tmp_path / "out", **options).features("v.mp4").features
+        for options in ({}, {"full_decode": True}, {"sensitivity": 2})
+    )
+    assert quick.equals(full) and not quick.equals(deblocked)
+
+
 def test_a_hole_in_idle_footage_is_still_partial(tmp_path):
     video = night(tmp_path / "v.mp4", 50, (2.6, 3.4), b_frames=0)
     content = bytearray(video.read_bytes())

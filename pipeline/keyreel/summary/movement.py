@@ -99,15 +99,17 @@ def active_rows(
     """Rows in which something happens.
 
     What moves shows in two rows running, as it comes and as it goes. A lone row is a compression
-    pulse or a digit turning over, unless something taller than text appeared or vanished.
+    pulse or a digit turning over, unless something appeared or vanished that is taller than text,
+    or lies further from the top and bottom than a clock would.
     A faint speck that shows only briefly is an insect or a raindrop.
     """
     stirring = np.asarray(moving.any(axis=(1, 2)))
     neighbour = np.r_[False, stirring[:-1]] | np.r_[stirring[1:], False]
-    sudden = ((moving & changed).any(axis=2).sum(axis=1) > _TEXT_ROWS) & ~relit
-    active = np.asarray(stirring & (neighbour | sudden))
+    replaced = (moving & changed).any(axis=2)
+    sudden = (replaced.sum(axis=1) > _TEXT_ROWS) | replaced[:, _TEXT_ROWS:-_TEXT_ROWS].any(axis=1)
+    active = np.asarray(stirring & (neighbour | (sudden & ~relit)))
     if sensitivity <= 1:
-        solid = (moving & changed).any(axis=(1, 2)) | (moving.sum(axis=(1, 2)) >= _SPECK_CELLS)
+        solid = replaced.any(axis=1) | (moving.sum(axis=(1, 2)) >= _SPECK_CELLS)
         for start, stop in runs(np.convolve(active, np.ones(3))[1:-1] > 0):
             lasts = times[stop - 1] - times[start] >= _SPECK_S
             travels = (
