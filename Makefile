@@ -32,7 +32,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable . && touch $@
+	$(PIP) --editable . && $(BIN)/python -m compileall -q pipeline && touch $@
 
 .venv/.test: .venv/.run
 	$(PIP) --editable '.[s3,test]' && touch $@

@@ -8,6 +8,10 @@ import keyreel
 from footage import crossing, write_video
 from helpers import assert_events, times_of
 from keyreel.columns import State
+from keyreel.video.idle import MOST_SPOTS
+from keyreel.video.index import FLAGS, NUMBER, Flag, PacketRun, flagged
+from keyreel.video.probe import probe
+from keyreel.video.skipping import SkippingDecoder
 
 SIZE = (640, 360)
 
@@ -61,11 +65,18 @@ def test_idle_footage_is_skipped_and_the_event_between_i_frames_is_found(tmp_pat
             "bufsize": "300k",
             "x264-params": "nal-hrd=cbr",
         },
+        {"crf": "-1", "b": "60k", "maxrate": "60k", "bufsize": "60k", "x264-params": "nal-hrd=cbr"},
         {"codec": "mpeg4", "b_frames": 0},
         {"x264-params": "keyint=1"},
         {"x264-params": "keyint=200"},
     ],
-    ids=["constant rate", "another codec", "all intra", "too little history"],
+    ids=[
+        "constant rate",
+        "padded to a low rate",
+        "another codec",
+        "all intra",
+        "too little history",
+    ],
 )
 def test_nothing_is_skipped_where_sizes_cannot_vouch(tmp_path, options):
     (result,) = keyreel.summarize(
@@ -94,6 +105,28 @@ def test_decoded_rows_are_the_very_ones_that_a_full_decode_gives(tmp_path):
         for options in ({}, {"full_decode": True}, {"sensitivity": 2})
     )
     assert quick.equals(full) and not quick.equals(deblocked)
+
+
+@pytest.mark.parametrize("b_frames", [0, 3])
+def test_a_spot_check_sees_what_sizes_do_not_whatever_packets_it_leaps(tmp_path, b_frames):
+    """Sizes are overruled: all is called quiet, although a box stands there from frame 80 to 89."""
+    images = crossing([(3.2, 3.6)], 8, box=(0.05, 0.05), travel=0, noise=0)
+    video = write_video(tmp_path / "v.mp4", images, gop=50, b_frames=b_frames)
+    *_, (_, packets) = probe(str(video), None)
+    packets[~flagged(packets, Flag.KEY), FLAGS] = Flag.QUIET
+    arrival = int(np.flatnonzero((packets[:, NUMBER] >= 80) & (packets[:, NUMBER] < 90))[0])
+
+    def decoded_in_second_group(spots):
+        marked = packets.copy()
+        marked[spots, FLAGS] |= Flag.SPOT
+        decoder = SkippingDecoder(PacketRun(str(video), marked, 0, False), True, np.arange(200))
+        return sum(50 < each.number < 100 and not each.idle_until for each in decoder)
+
+    assert decoded_in_second_group([]) == 0
+    for seed in range(20):
+        idle = np.random.default_rng(seed).choice(np.r_[51:72], seed % MOST_SPOTS, replace=False)
+        assert decoded_in_second_group([*idle, 70]) == 0
+        assert decoded_in_second_group([*idle, arrival]) == 49
 
 
 def test_a_hole_in_idle_footage_is_still_partial(tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import logging
 import platform
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from keyreel.api import orders, session
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, bare_result
 from keyreel.records import Status, VideoResult
-from keyreel.report import publish
+from keyreel.report import pages, publish
 from keyreel.report.cards import Counts
 from keyreel.report.tables import TABLES
 from keyreel.settings import ClusterSettings
@@ -83,6 +84,7 @@ class Output:
         with session.cluster_for(jobs, cluster, paths, heavy) as driver:
             from keyreel.graphs import recaps, video
 
+            threading.Thread(target=pages.load_templates, daemon=True).start()
             driver.stage_seconds()
             committed = time.monotonic()
             for outcome in session.outcomes(

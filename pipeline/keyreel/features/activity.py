@@ -71,7 +71,7 @@ class Glance:
     def __init__(self, picture: Picture) -> None:
         self.luma = _Channel(picture.gray(_LUMA_SIZE))
         self.chroma = [_Channel(picture.plane(index, _CHROMA_SIZE)) for index in (1, 2)]
-        self.sharpness = float(cv2.Laplacian(self.luma.image, cv2.CV_32F).std())
+        self.sharpness = cv2.meanStdDev(cv2.Laplacian(self.luma.image, cv2.CV_32F))[1].item()
 
     def motion(self, before: "Glance") -> Array:
         """Per cell, the RMS change of pattern in grey levels."""

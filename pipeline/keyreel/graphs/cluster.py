@@ -6,14 +6,14 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 import dask
 import distributed
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny, Worker
 from threadpoolctl import threadpool_limits
 
 from keyreel import files
@@ -93,7 +93,7 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
                 memory_limit=0 if light else "auto",
                 dashboard_address=_loopback_unless_named(settings.dashboard),
                 worker_dashboard_address="127.0.0.1:0",
-                dashboard=False,
+                worker_class=functools.partial(_without_plots, Worker if light else Nanny),
                 scheduler_kwargs={
                     "dashboard_address": _loopback_unless_named(settings.dashboard) or "127.0.0.1:0"
                 },
@@ -108,6 +108,11 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
             if light:  # free the threads that wait on a decoder, or closing waits for them
                 helper.close_all()
             raise
+
+
+def _without_plots(kind: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Keeping a worker's web server on loopback turns its plots on, which take 0.3 s to import."""
+    return kind(*arguments, **options | {"dashboard": False})
 
 
 def _loopback_unless_named(address: str | None) -> str | None:

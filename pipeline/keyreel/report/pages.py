@@ -100,6 +100,12 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def load_templates() -> None:
+    """Compiling them takes a tenth of a second, which can be spent while workers are busy."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 

@@ -105,7 +105,7 @@ def active_rows(
     """
     stirring = np.asarray(moving.any(axis=(1, 2)))
     neighbour = np.r_[False, stirring[:-1]] | np.r_[stirring[1:], False]
-    replaced = (moving & changed).any(axis=2)
+    replaced = np.asarray((moving & changed).any(axis=2))
     sudden = (replaced.sum(axis=1) > _TEXT_ROWS) | replaced[:, _TEXT_ROWS:-_TEXT_ROWS].any(axis=1)
     active = np.asarray(stirring & (neighbour | (sudden & ~relit)))
     if sensitivity <= 1:

@@ -13,7 +13,8 @@ PACKETS = Column(
     "packets",
     "int64",
     "per packet in file order: frame number (-1 if not shown), presentation time in microseconds, "
-    "the container's time stamp, byte position, size, flags (1 key, 2 entry, 4 closed, 8 suspect, 16 quiet)",
+    "the container's time stamp, byte position, size, "
+    "flags (1 key, 2 entry, 4 closed, 8 suspect, 16 quiet, 32 to spot-check)",
     {"field": len(FIELDS)},
 )
 
@@ -27,6 +28,8 @@ class Flag(IntFlag):
     """The container reported damage here."""
     QUIET = 16
     """By the sizes of the packets, nothing happens from this frame to the next entry."""
+    SPOT = 32
+    """Quiet only if, decoded straight after its I-frame, it changes nothing."""
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
     width, height = first_picture_size(PacketRun(path, packets, 0, counted))
     if codec in bitstream.NAL_CODECS and not counted:
-        packets[idle.quiet_packets(packets, width * height), FLAGS] |= Flag.QUIET
+        packets[:, FLAGS] |= idle.idle_flags(packets, codec, width * height)
     footage = Footage(
         frames=len(times),
         duration_s=duration + missing,

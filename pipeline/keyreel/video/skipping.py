@@ -15,6 +15,7 @@ from keyreel.features.activity import looks_the_same
 from keyreel.video import bitstream
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
+from keyreel.video.lookout import Glimpse, Lookout
 
 _WORTH_SKIPPING = 8  # frames; looking ahead costs an I-frame
 _LEADING = 16  # the most frames that an open group stores after the next I-frame
@@ -25,10 +26,8 @@ class SkippingDecoder(Decoder):
 
     def __init__(self, run: PacketRun, deblock: bool, wanted: Array) -> None:
         super().__init__(run, deblock)
-        numbers, self._entries = (
-            run.packets[:, NUMBER],
-            np.flatnonzero(flagged(run.packets, Flag.ENTRY)),
-        )
+        numbers = run.packets[:, NUMBER]
+        self._entries: list[int] = np.flatnonzero(flagged(run.packets, Flag.ENTRY)).tolist()
         self._quiet = set(numbers[flagged(run.packets, Flag.QUIET)].tolist())
         self._wanted = np.isin(numbers, wanted) | flagged(run.packets, Flag.KEY) | (numbers < 0)
         # Past a closed group's last wanted frame, nothing is even a reference.
@@ -41,7 +40,11 @@ class SkippingDecoder(Decoder):
         self._source: Iterator[tuple[int, tuple[VideoStream, av.Packet[VideoStream]]]] = iter(())
         self._ahead: deque[tuple[int, av.Packet[VideoStream]]] = deque()
         self._track: VideoStream | None = None
-        self._lookout: av.CodecContext | None = None
+        self._spots = flagged(run.packets, Flag.SPOT)
+        self._passed: dict[int, av.Packet[VideoStream]] = {}
+        """The I-frame and the spots of the group that is being decoded."""
+        self._lookout = Lookout(self.options)
+        self._glimpsed: tuple[int, Glimpse] | None = None
         self._tried, self._read = -1, 0
 
     def __iter__(self) -> Iterator[Decoded]:
@@ -53,6 +56,10 @@ class SkippingDecoder(Decoder):
         while self._read_to(-1):
             assert self._track is not None
             place, packet = self._ahead.popleft()
+            if self._keys[place]:
+                self._passed.clear()
+            if self._keys[place] or self._spots[place]:
+                self._passed[place] = packet
             spare = not self._wanted[place] and self._is_sound(packet)
             if spare:
                 self.unneeded.append(self._numbers[place])
@@ -105,7 +112,7 @@ class SkippingDecoder(Decoder):
     def _next_entry(self, shown: Decoded) -> tuple[int, Decoded] | None:
         """The next I-frame and its place, if everything up to it may be skipped."""
         entry = next(
-            (int(place) for place in self._entries if self._numbers[place] > shown.number), None
+            (place for place in self._entries if self._numbers[place] > shown.number), None
         )
         if (
             entry is None
@@ -116,35 +123,30 @@ class SkippingDecoder(Decoder):
         self._tried = entry
         self._read_to(entry + _LEADING)
         packets = dict(self._ahead)
-        passed = (
+        between = (
             packet
             for place, packet in packets.items()
             if shown.number < self._numbers[place] < self._numbers[entry]
         )
-        if (
-            entry not in packets
-            or not all(map(self._is_sound, passed))
-            or (frame := self._decode_alone(packets[entry])) is None
-        ):
+        if entry not in packets or not all(map(self._is_sound, between)):
             return None
-        following = Decoded(
-            self._numbers[entry], frame, False, shown.pixel_aspect, shown.quarter_turns
-        )
-        return (entry, following) if looks_the_same(shown.picture, following.picture) else None
+        current = self._entries[self._entries.index(entry) - 1]
+        if self._spots[current:entry].any() and not self._glimpse(current, shown).clear:
+            return None
+        following = self._glimpse(entry, shown).i_frame
+        if following is None or not looks_the_same(shown.picture, following.picture):
+            return None
+        return entry, following
 
-    def _decode_alone(self, packet: av.Packet[VideoStream]) -> av.VideoFrame | None:
-        """In a decoder of its own, so that the main one can go on if the picture has changed."""
-        assert self._track is not None
-        if self._lookout is None:
-            self._lookout = av.CodecContext.create(self._track.codec_context.name, "r")
-            self._lookout.extradata, self._lookout.thread_count = (
-                self._track.codec_context.extradata,
-                1,
+    def _glimpse(self, entry: int, like: Decoded) -> Glimpse:
+        if self._glimpsed is None or self._glimpsed[0] != entry:
+            assert self._track is not None
+            end = next((place for place in self._entries if place > entry), len(self._spots))
+            places = [entry, *(entry + np.flatnonzero(self._spots[entry:end])).tolist()]
+            self._read_to(places[-1])
+            packets = self._passed | dict(self._ahead)
+            glimpse = self._lookout.glimpse(
+                self._track, [packets.get(place) for place in places], self._numbers[entry], like
             )
-            self._lookout.options = dict(self.options)
-        try:
-            frames = self._lookout.decode(packet) + self._lookout.decode(None)  # type: ignore[attr-defined]
-        except av.FFmpegError:
-            frames = []
-        self._lookout.flush_buffers()
-        return frames[0] if len(frames) == 1 and not frames[0].is_corrupt else None
+            self._glimpsed = entry, glimpse
+        return self._glimpsed[1]

@@ -14,7 +14,7 @@ from keyreel.video import index
 
 _FULL_HD = 1920 * 1080
 _FRAME_OVERHEAD = 150_000  # pixels that take as long as handling a frame does
-_SHORTEST, _LONGEST = 200, 3000  # frames of full HD
+_SHORTEST, _LONGEST = 90, 3000  # frames of full HD
 _IDLE_EFFORT = 0.15
 
 
