@@ -9,20 +9,24 @@ from keyreel.features.grid import CELLS
 _FAINTEST = 4.0  # grey levels above twice the noise
 _LOUDEST_NOISE = 10.0
 _PULSE = 1.5
+_MENDING, _MENDING_S = 16.0, 2.5
 _TICK_S = 1.25  # a clock changes at least once in this long
 _TEXT_ROWS, _TEXT_COLUMNS = 4, 14
 _SLOW_S = 2.0
 _SPECK_CELLS, _SPECK_MOTION, _SPECK_S = 4, 12.0, 2.2
 
 
-def moving_cells(motion: Array, relit: Array, sensitivity: float) -> Array:
+def moving_cells(motion: Array, relit: Array, times: Array, sensitivity: float) -> Array:
     """Cells whose motion stands clear of their row's noise and of their own usual level."""
     flat = np.sort(motion.reshape(len(motion), CELLS), axis=1)
     usual = np.percentile(motion[:: max(1, len(motion) // 128)], 25, axis=0)
     # A cell that always moves much more than the rest holds a subject, not noise.
     usual = np.minimum(usual, 2 * np.percentile(usual, 75))
     # An I-frame, and the frames that refine it, stir the sharpest edges and little else.
-    pulse = flat[:, CELLS * 49 // 50].clip(max=_PULSE)
+    edges, peak = flat[:, CELLS * 49 // 50], flat[:, -1]
+    # A starved encoder starts coarse, and mends its picture by a faint stir in many places.
+    widespread = (flat[:, CELLS * 9 // 10] > 1) & (peak < np.minimum(4 * edges, _MENDING))
+    pulse = np.where(widespread & (times < _MENDING_S), edges, edges.clip(max=_PULSE))
     pulse = np.maximum.reduce([np.pad(pulse, (late, 0))[: len(pulse)] for late in range(3)])
     noise = np.maximum(np.maximum(flat[:, CELLS // 2], pulse)[:, None, None], usual).clip(
         max=_LOUDEST_NOISE

@@ -24,7 +24,7 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     times, (sharpness, relit) = rows["time"], rows["quality"].T
     relit, joins = relit > 0, movement.joins(rows["state"])
     motion[joins] = 0
-    moving = movement.moving_cells(motion, relit, sensitivity)
+    moving = movement.moving_cells(motion, relit, times, sensitivity)
     overlay = movement.overlay_cells(moving, times)
     watched = watched & ~overlay
     moving &= watched
