@@ -60,7 +60,7 @@ def decompose(repeats: int) -> None:
 
     block, directions = (
         np.ones((2000, material.WIDTH), np.float32),
-        np.ones((material.WIDTH, 192), np.float32),
+        np.ones((material.WIDTH, 160), np.float32),
     )
     with cluster() as local, Client(local):
         runs = {

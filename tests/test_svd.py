@@ -12,7 +12,7 @@ from keyreel.graphs import methods, svd
 from keyreel.graphs.plans import fetch_all, keep, run_here
 from keyreel.linalg.band import middle_band
 from keyreel.settings import SummarySettings
-from keyreel.store.matrix import Matrix
+from keyreel.store.matrix import Matrix, ReadyMatrix
 from keyreel.summary import salient_svd
 
 
@@ -172,6 +172,29 @@ def test_decompose_takes_every_kind_of_array(kind, tmp_path):
     rebuilt = (found.left_vectors * found.singular_value).dot(found.right_vectors, dim="component")
     assert np.linalg.norm(values - rebuilt) == pytest.approx(np.linalg.norm(spectrum[8:]), rel=1e-3)
     assert found.frame[0] == (5 if kind == "xarray" else 0)
+
+
+@given(st.integers(0, 10**6))
+def test_any_rows_of_any_zarr_layout_are_those_that_zarr_reads(tmp_path_factory, seed):
+    random = np.random.default_rng(seed)
+    shape, chunks = random.integers(1, 30, (2, 2)).tolist()
+    layouts = [
+        {},
+        {"dimension_names": ["feature", "frame"]},
+        {"chunk_key_encoding": {"name": "v2", "separator": "."}},
+        {"serializer": zarr.codecs.BytesCodec(endian="big")},
+        {"shards": [2 * side for side in chunks]},
+        {"zarr_format": 2},
+    ]
+    path, layout = str(tmp_path_factory.mktemp("matrix")), layouts[seed % len(layouts)]
+    dtype = random.choice(["uint8", "int16", "float16", "float32", "float64"])
+    array = zarr.create_array(path, shape=shape, chunks=chunks, dtype=dtype, fill_value=7, **layout)
+    array[shape[0] // 2 :] = random.integers(99, size=(shape[0] - shape[0] // 2, shape[1]))
+    expected = array[:].T if "dimension_names" in layout else array[:]
+    start, last = np.sort(random.integers(len(expected), size=2)).tolist()
+    np.testing.assert_array_equal(
+        ReadyMatrix(path).read(start, last + 1), expected[start : last + 1]
+    )
 
 
 @pytest.mark.parametrize("power", [0.5, 1.0, 2.5])

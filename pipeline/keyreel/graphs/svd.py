@@ -204,7 +204,7 @@ def _is_steep(values: Array, needed: int) -> bool:
 
 def in_two_reads(parts: Parts, rank: int, seed: int, keep_images: bool = False) -> Plan[Svd]:
     """The leading `rank` components, at least as well as two power iterations give them."""
-    block = min(parts.shape[1], 16 * math.ceil((1.52 * rank + 24) / 16))
+    block = min(parts.shape[1], 16 * math.ceil((1.35 * rank + 24) / 16))
     for dtype in ("float32", "float64"):
         start = Task(krylov.first_directions, parts.shape[1], block, seed, dtype)
         svd = yield from _Lanczos(parts, None, start, block, keep_images).advance(2, 0.45)

@@ -8,12 +8,11 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
-from keyreel import files
 from keyreel.columns import TIMELINE, Array, Rows
 from keyreel.errors import VideoError
 from keyreel.records import Interval
+from keyreel.store.matrix_files import NpyFile, ZarrFile
 from keyreel.store.table import Table
 
 MAX_FEATURES = 100_000
@@ -79,7 +78,7 @@ class ReadyMatrix(Matrix):
     ) -> None:
         self._fps = fps or 25.0
         try:
-            self._file = _NpyFile(path) if path.lower().endswith(".npy") else _ZarrFile(path)
+            self._file = NpyFile(path) if path.lower().endswith(".npy") else ZarrFile(path)
         except (
             ValueError,
             EOFError,
@@ -139,76 +138,3 @@ def checked(block: Array, first_row: int) -> Array:
             "Replace or rescale those values."
         )
     return block
-
-
-def zarr_store(path: str) -> Any:
-    """A read-only store. Zarr is imported only here, since a run over videos does without it."""
-    from zarr import storage
-
-    if files.is_remote(path):
-        files.bucket_system()
-        return storage.FsspecStore.from_url(
-            path, storage_options={"use_listings_cache": False}, read_only=True
-        )
-    return storage.LocalStore(path, read_only=True)
-
-
-class _NpyFile:
-    """Read with plain reads: a memory map would count the whole file against a worker's limit."""
-
-    chunk_rows = 1
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        with files.open_binary(path) as file:
-            header = (
-                npy.read_array_header_1_0
-                if npy.read_magic(file)[0] == 1
-                else npy.read_array_header_2_0
-            )
-            self.shape, self._by_column, self.dtype = header(file)
-            self._offset = file.tell()
-            if file.seek(0, 2) < self._offset + math.prod(self.shape) * self.dtype.itemsize:
-                raise ValueError("it is cut short")
-
-    def read(self, start: int, stop: int) -> Array:
-        rows, width = self.shape
-        if self._by_column:
-            block, starts = (
-                np.empty((width, stop - start), self.dtype),
-                start + rows * np.arange(width),
-            )
-        else:
-            block, starts = (
-                np.empty((1, (stop - start) * width), self.dtype),
-                np.array([start * width]),
-            )
-        with files.open_binary(self._path) as file:
-            for line, first in zip(block, starts.tolist(), strict=True):
-                file.seek(self._offset + first * self.dtype.itemsize)
-                if file.readinto(line.view(np.uint8).data) < line.nbytes:  # type: ignore[attr-defined]
-                    raise ValueError("it ends early")
-        return block.T if self._by_column else block.reshape(-1, width)
-
-
-class _ZarrFile:
-    def __init__(self, path: str) -> None:
-        import zarr
-
-        node = zarr.open(zarr_store(path), mode="r")
-        if isinstance(node, zarr.Group):
-            arrays = {name: array for name, array in node.arrays() if array.ndim == 2}
-            if "features" not in arrays and len(arrays) != 1:
-                raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
-            node = arrays["features" if "features" in arrays else next(iter(arrays))]
-        self._array = node
-        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
-            "_ARRAY_DIMENSIONS"
-        )
-        self._order = -1 if isinstance(names, list | tuple) and "frame" in names[1:] else 1
-        self.shape, self.dtype = node.shape[:: self._order], node.dtype
-        self.chunk_rows = min(node.chunks[:: self._order][0], self.shape[0]) if node.ndim else 1
-
-    def read(self, start: int, stop: int) -> Array:
-        block = np.asarray(self._array[(slice(start, stop), slice(None))[:: self._order]])
-        return block if self._order == 1 else block.T

@@ -5,7 +5,7 @@ import xarray
 from keyreel.columns import Column
 from keyreel.errors import KeyreelError
 from keyreel.store import table
-from keyreel.store.matrix import zarr_store
+from keyreel.store.matrix_files import zarr_store
 
 
 def open_stage(path: str) -> xarray.Dataset:

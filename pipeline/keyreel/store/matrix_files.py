@@ -1,0 +1,114 @@
+"""Reading rows of a user's own `.npy` or Zarr matrix in place."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numcodecs import Zstd
+from numpy.lib import format as npy
+
+from keyreel import files
+from keyreel.columns import Array
+
+
+def zarr_store(path: str) -> Any:
+    """A read-only store. Zarr is imported only here, since a run over videos does without it."""
+    from zarr import storage
+
+    if files.is_remote(path):
+        files.bucket_system()
+        return storage.FsspecStore.from_url(
+            path, storage_options={"use_listings_cache": False}, read_only=True
+        )
+    return storage.LocalStore(path, read_only=True)
+
+
+class NpyFile:
+    """Read with plain reads: a memory map would count the whole file against a worker's limit."""
+
+    chunk_rows = 1
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with files.open_binary(path) as file:
+            header = (
+                npy.read_array_header_1_0
+                if npy.read_magic(file)[0] == 1
+                else npy.read_array_header_2_0
+            )
+            self.shape, self._by_column, self.dtype = header(file)
+            self._offset = file.tell()
+            if file.seek(0, 2) < self._offset + math.prod(self.shape) * self.dtype.itemsize:
+                raise ValueError("it is cut short")
+
+    def read(self, start: int, stop: int) -> Array:
+        rows, width = self.shape
+        if self._by_column:
+            block, starts = (
+                np.empty((width, stop - start), self.dtype),
+                start + rows * np.arange(width),
+            )
+        else:
+            block, starts = (
+                np.empty((1, (stop - start) * width), self.dtype),
+                np.array([start * width]),
+            )
+        with files.open_binary(self._path) as file:
+            for line, first in zip(block, starts.tolist(), strict=True):
+                file.seek(self._offset + first * self.dtype.itemsize)
+                if file.readinto(line.view(np.uint8).data) < line.nbytes:  # type: ignore[attr-defined]
+                    raise ValueError("it ends early")
+        return block.T if self._by_column else block.reshape(-1, width)
+
+
+def _has_default_codecs(array: Any) -> bool:
+    codecs = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
+    names = [codec["name"] for codec in codecs]
+    return names == ["bytes", "zstd"] and codecs[0].get("configuration") != {"endian": "big"}
+
+
+class ZarrFile:
+    def __init__(self, path: str) -> None:
+        import zarr
+
+        node = zarr.open(zarr_store(path), mode="r")
+        if isinstance(node, zarr.Group):
+            arrays = {name: array for name, array in node.arrays() if array.ndim == 2}
+            if "features" not in arrays and len(arrays) != 1:
+                raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
+            node = arrays["features" if "features" in arrays else next(iter(arrays))]
+        self._array, self._folder = node, f"{path}/{node.path}"
+        self._is_plain = not files.is_remote(path) and _has_default_codecs(node)
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
+            "_ARRAY_DIMENSIONS"
+        )
+        self._order = -1 if isinstance(names, list | tuple) and "frame" in names[1:] else 1
+        self.shape, self.dtype = node.shape[:: self._order], node.dtype
+        self.chunk_rows = min(node.chunks[:: self._order][0], self.shape[0]) if node.ndim else 1
+
+    def read(self, start: int, stop: int) -> Array:
+        wanted = (slice(start, stop), slice(0, self.shape[1]))[:: self._order]
+        block = self._from_chunks(*wanted) if self._is_plain else np.asarray(self._array[wanted])
+        return block if self._order == 1 else block.T
+
+    def _from_chunks(self, rows: slice, columns: slice) -> Array:
+        """Zarr's own reading takes 1.7 times as long, which is a tenth of a whole factorization."""
+        height, width = self._array.chunks
+        pieces = [
+            [
+                self._chunk(top // height, left // width)[
+                    max(0, rows.start - top) : rows.stop - top,
+                    max(0, columns.start - left) : columns.stop - left,
+                ]
+                for left in range(columns.start // width * width, columns.stop, width)
+            ]
+            for top in range(rows.start // height * height, rows.stop, height)
+        ]
+        return pieces[0][0] if len(pieces) == len(pieces[0]) == 1 else np.block(pieces)
+
+    def _chunk(self, *place: int) -> Array:
+        content = files.read(f"{self._folder}/{self._array.metadata.encode_chunk_key(place)}")
+        if content is None:  # Zarr does not store a chunk that holds the fill value alone
+            return np.full(self._array.chunks, self._array.fill_value, self.dtype)
+        values = np.frombuffer(Zstd().decode(content), self.dtype.newbyteorder("<"))
+        return values.reshape(self._array.chunks)
