@@ -1,4 +1,4 @@
-"""The physical limit: decode every frame of a video with PyAV, in two processes, and do nothing else."""
+"""The physical limit: decode every frame of some videos with PyAV, in two processes, and do nothing else."""
 
 import os
 import sys
@@ -21,6 +21,7 @@ def decode_half(path: str, half: int) -> None:
 
 if __name__ == "__main__":
     child = os.fork()
-    decode_half(sys.argv[1], int(child == 0))
+    for video in sys.argv[1:]:
+        decode_half(video, int(child == 0))
     if child:
         os.wait()

@@ -1,6 +1,8 @@
 """Keyreel beside its peers: whole process, cold store, default settings."""
 
+import contextlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import keyreel
@@ -19,6 +21,8 @@ from measuring import (
     timed,
 )
 
+_DECODE = [sys.executable, Path(__file__).with_name("decode_only.py")]
+
 
 def _summarize(video: Path, *options: object) -> Watch:
     return timed([*KEYREEL, "summarize", video, "-o", "out", *options])
@@ -26,7 +30,7 @@ def _summarize(video: Path, *options: object) -> Watch:
 
 def _race(title: str, video: Path, repeats: int, *peers: str) -> None:
     commands = {
-        "decoding alone": [sys.executable, Path(__file__).with_name("decode_only.py"), video],
+        "decoding alone": [*_DECODE, video],
         "DVR-Scan, tuned": [
             material.peer("dvr-scan"),
             "-i",
@@ -125,76 +129,73 @@ def search(repeats: int) -> None:
     )
 
 
+def _command_cases(model: Path, video: Path, labels: Path) -> dict[str, tuple[list, Callable]]:
+    """Each command's arguments and its Python call. Both write to the current folder."""
+    actions, explained = keyreel.actions, ["--action", "walk", "-o", "why.jpg", "--store", "s"]
+    return {
+        "summarize": ([video, "-o", "out"], lambda: keyreel.summarize(video, "out")),
+        "run": (["w.toml"], lambda: keyreel.run("w.toml")),
+        "actions search": (
+            [model, video, "-o", "out"],
+            lambda: actions.search(model, video, "out"),
+        ),
+        "actions explain": (
+            [model, video, *explained],
+            lambda: actions.explain(model, video, "walk", "why.jpg", store="s"),
+        ),
+        "evaluate": ([labels], lambda: keyreel.evaluate(labels)),
+        "actions train": ([labels, "-o", "m"], lambda: actions.train(labels, "m")),
+        "actions evaluate": ([labels], lambda: actions.evaluate(labels)),
+    }
+
+
 def commands(repeats: int) -> None:
-    """Every other command, from the command line and from Python, on a small and a large input."""
-    work, short, long = fresh("commands"), material.looped(material.busy(), 10), material.busy(300)
-    model, labels = work / "room.model", DATA / "room/segments.csv"
-    keyreel.actions.train(labels, model)
-    (few := work / "few.csv").write_text(
-        "\n".join(
-            [
-                "video,start_s,end_s,label,group",
-                *(f"{DATA}/room/{row}" for row in labels.read_text().splitlines()[1:30]),
-            ]
-        )
-    )
-    rows, here = [], WORK / "runs/here"
-    for size, video, table in (("small", short, few), ("large", long, labels)):
+    """Every command, from the command line and from Python, beside decoding its footage alone."""
+    work, rows = fresh("commands"), []
+    model = work / "room.model"
+    keyreel.actions.train(DATA / "room/segments.csv", model, store=WORK / "store")
+    header, *segments = (DATA / "room/segments.csv").read_text().splitlines()
+    recordings = sorted((DATA / "room").glob("*.mp4"))
+    for size, seconds, labelled in (("small", 10, recordings[:2]), ("large", 300, recordings)):
+        video, labels = material.busy(seconds), work / f"{size}.csv"
+        taught = [
+            f"{DATA}/room/{row}"
+            for row in segments
+            if DATA / "room" / row.split(",")[0] in labelled
+        ]
+        labels.write_text("\n".join([header, *taught]))
+        floors = {
+            source: timed([*_DECODE, *videos]).seconds
+            for source, videos in ((video, [video]), (labels, labelled))
+        }
         workflow = (
             f'out = "out"\nsettle_s = 0\nmodels = ["{model}"]\n[sources.site]\npath = "{video}"\n'
         )
-        cases = {
-            "summarize": (
-                ["summarize", video, "-o", "out"],
-                lambda v=video: keyreel.summarize(v, here / "out"),
-            ),
-            "evaluate": (
-                ["evaluate", table],
-                lambda t=table: keyreel.evaluate(t, store=here / "s"),
-            ),
-            "actions train": (
-                ["actions", "train", table, "-o", "m"],
-                lambda t=table: keyreel.actions.train(t, here / "m"),
-            ),
-            "actions evaluate": (
-                ["actions", "evaluate", table],
-                lambda t=table: keyreel.actions.evaluate(t, store=here / "s"),
-            ),
-            "actions search": (
-                ["actions", "search", model, video, "-o", "out"],
-                lambda v=video: keyreel.actions.search(model, v, here / "out"),
-            ),
-            "actions explain": (
-                [
-                    "actions",
-                    "explain",
-                    model,
-                    video,
-                    "--action",
-                    "walk",
-                    "-o",
-                    "e.jpg",
-                    "--store",
-                    "s",
-                ],
-                lambda v=video: keyreel.actions.explain(
-                    model, v, "walk", here / "e.jpg", store=here / "s"
-                ),
-            ),
-            "run": (["run", "w.toml"], lambda: keyreel.run(here / "w.toml")),
-        }
-        for name, (arguments, function) in cases.items():
-            seconds = []
-            for measure in (
-                lambda a=arguments: timed([*KEYREEL, *a], here),
-                lambda f=function: called(f),
-            ):
-                (fresh("here") / "w.toml").write_text(workflow)
-                seconds.append(measure().seconds)
-            rows.append([name, size, *seconds])
+        for name, (arguments, function) in _command_cases(model, video, labels).items():
+            found = []
+            for from_python in (False, True):
+                ((here := fresh("here")) / "w.toml").write_text(workflow)
+                with contextlib.chdir(here):
+                    command = [*KEYREEL, *name.split(), *arguments]
+                    found.append(
+                        (called(function) if from_python else timed(command, here)).seconds
+                    )
+            rows.append(
+                [name, size, *found, found[0] / floors[labels if labels in arguments else video]]
+            )
+    here = fresh("here")
+    rows.append(
+        [
+            "demo",
+            "",
+            timed([*KEYREEL, "demo", "-o", "d"], here).seconds,
+            called(lambda: keyreel.demo(here / "e")).seconds,
+        ]
+    )
+    rows.append(["status", "", timed([*KEYREEL, "status", "d"], here).seconds])
     show(
         "Cold store, one run each",
-        ["command", "input", "command line, s", "Python, s"],
+        ["command", "input", "command line, s", "Python, s", "command line, times decoding alone"],
         sorted(rows, key=lambda row: row[0]),
     )
 
