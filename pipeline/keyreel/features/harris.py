@@ -125,7 +125,8 @@ class Harris:
             for source, target in zip(scale.view(response), scale.view(peaks), strict=True):
                 cv2.dilate(source, None, dst=target)  # type: ignore[call-overload]
         middle, around = self._responses.push(response)[1], self._peaks.push(peaks)
-        tau, place = np.nonzero((middle > _THRESHOLD) & (middle >= around[1]) & self._inner)
+        found = np.flatnonzero((middle > _THRESHOLD) & (middle >= around[1]) & self._inner)
+        tau, place = np.divmod(found, self._pixels)
         strength = middle[tau, place]
         kept = (strength > around[0, tau, place]) & (strength >= around[2, tau, place])
         return tau[kept], place[kept], strength[kept]
