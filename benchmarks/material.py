@@ -43,24 +43,9 @@ def busy(seconds: int = 56) -> Path:
     if seconds != 56:
         return looped(busy(), seconds)
     scale = "setpts=N/25/TB,scale=1920:1080,noise=c0s=4:c0f=t"
-    coding = [
-        "-r",
-        "25",
-        "-c:v",
-        "libx264",
-        "-preset",
-        "veryfast",
-        "-bf",
-        "0",
-        "-g",
-        "50",
-        "-b:v",
-        "4M",
-        "-maxrate",
-        "5M",
-        "-bufsize",
-        "8M",
-    ]
+    coding = (
+        "-r 25 -c:v libx264 -preset veryfast -bf 0 -g 50 -b:v 4M -maxrate 5M -bufsize 8M".split()
+    )
     return _once(
         "busy.mp4",
         lambda path: _ffmpeg("-i", DATA / "lobby/lobby.mp4", "-vf", scale, *coding, path),
@@ -116,10 +101,8 @@ def faint_night(codec: str, b_frames: int, gop: int, height: int, seed: int) -> 
                 pause = max(125, 2 * gop) + random.integers(gop)
                 length = random.choice([8, 12, 20, 30, 75, 150])
                 # In pixels of a picture 432 high, in which the dart of the other nights is 48 x 24.
-                side, travel = (
-                    random.choice([3, 4, 6, 8, 12, 20]),
-                    random.choice([4, 10, 30, 100, 300]),
-                )
+                side = random.choice([3, 4, 6, 8, 12, 20])
+                travel = random.choice([4, 10, 30, 100, 300])
                 box = (
                     side,
                     side * random.uniform(0.6, 1.5),
@@ -167,11 +150,9 @@ def power_law_matrix(rows: int) -> Path:
         array = zarr.create_array(
             str(path), shape=(rows, WIDTH), chunks=(200, WIDTH), dtype="float32", overwrite=True
         )
-        order, waves, signs = (
-            random.permutation(rows),
-            random.permutation(rows - 1)[:WIDTH] + 1,
-            random.choice([-1, 1], WIDTH),
-        )
+        order = random.permutation(rows)
+        waves = random.permutation(rows - 1)[:WIDTH] + 1
+        signs = random.choice([-1, 1], WIDTH)
         scale = (spectrum(rows) * signs * np.sqrt(2 / rows)).astype(np.float32)
         for start in range(0, rows, 200):
             phase = np.outer(2 * order[start : start + 200] + 1, waves) % (4 * rows)

@@ -58,10 +58,8 @@ def decompose(repeats: int) -> None:
             for _ in range(2 * 10):
                 (block @ directions).T @ block
 
-    block, directions = (
-        np.ones((2000, material.WIDTH), np.float32),
-        np.ones((material.WIDTH, 160), np.float32),
-    )
+    block = np.ones((2000, material.WIDTH), np.float32)
+    directions = np.ones((material.WIDTH, 160), np.float32)
     with cluster() as local, Client(local):
         runs = {
             "Keyreel, same cluster": lambda: ours("Keyreel, same cluster"),

@@ -196,7 +196,7 @@ def features(repeats: int) -> None:
         "out",
         "--store",
         store,
-        *["--features", "fisher", "--method", "uniform", "-k", "1", "--workers", "1"],
+        *"--features fisher --method uniform -k 1 --workers 1".split(),
     ]
     timed([*KEYREEL, "summarize", video, *options, "--end-s", 1])  # fits the mixtures
     for seconds in (10, 60):
@@ -252,10 +252,8 @@ def protocol(repeats: int) -> None:
                     ]
                 )
             )
-            syllabus, names = (
-                Syllabus(truth, np.arange(3480) // 4, ActionSettings()),
-                [f"action{n}" for n in range(48)],
-            )
+            syllabus = Syllabus(truth, np.arange(3480) // 4, ActionSettings())
+            names = [f"action{n}" for n in range(48)]
             found.update(
                 Classroom(
                     driver, shards, syllabus, names, np.full(3480, 300), np.full(3480, 12)

@@ -35,7 +35,7 @@ def _race(title: str, video: Path, repeats: int, *peers: str) -> None:
             material.peer("dvr-scan"),
             "-i",
             video,
-            *["-so", "--thumbnails", "highscore", "-df", "8", "-fs", "4"],
+            *"-so --thumbnails highscore -df 8 -fs 4".split(),
         ],
         "PySceneDetect": [
             material.peer("scenedetect"),

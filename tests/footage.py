@@ -45,10 +45,8 @@ def crossing(
         image = still.copy()
         for start, end in events:
             if start <= number / fps < end:
-                x, y = (
-                    int((0.02 + (number / fps - start) / (end - start) * travel) * size[0]),
-                    int(row * size[1]),
-                )
+                x = int((0.02 + (number / fps - start) / (end - start) * travel) * size[0])
+                y = int(row * size[1])
                 image[y : y + int(box[1] * size[1]), x : x + int(box[0] * size[0])] = (25, 20, 20)
         top, left = random.integers(40, size=2)
         yield (
@@ -108,10 +106,8 @@ def write_video(
                 if prepare:
                     prepare(container, track)
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")
-            frame.pts, frame.time_base = (
-                round(1000 * times[number]) if times else number,
-                track.codec_context.time_base,
-            )
+            frame.pts = round(1000 * times[number]) if times else number
+            frame.time_base = track.codec_context.time_base
             container.mux(track.encode(frame))
         container.mux(track.encode())
     return path

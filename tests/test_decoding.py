@@ -150,11 +150,9 @@ def test_sound_that_outlasts_the_picture_and_a_smaller_track_are_no_damage(tmp_p
         sound = output.add_stream("pcm_s16le", rate=8000, layout="mono")
         for second in range(15):
             samples = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), layout="mono")
-            samples.sample_rate, samples.pts, samples.time_base = (
-                8000,
-                8000 * second,
-                Fraction(1, 8000),
-            )
+            samples.sample_rate = 8000
+            samples.pts = 8000 * second
+            samples.time_base = Fraction(1, 8000)
             output.mux(sound.encode(samples))
 
     video = write_video(tmp_path / "tracks.mkv", crossing(), prepare=add_tracks)

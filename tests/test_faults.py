@@ -157,10 +157,8 @@ def test_a_second_run_is_refused_and_a_stopped_one_restarts_at_once(clip, tmp_pa
     try:
         wait_until(lambda: len(list(tmp_path.glob("review/stills/*/*.jpg"))) == 4)
         assert "Another Keyreel run is writing" in cli("run", workflow, status=2).stderr
-        helpers, stills = (
-            psutil.Process(first.pid).children(True),
-            stamps(tmp_path, "review/stills/*/*"),
-        )
+        helpers = psutil.Process(first.pid).children(True)
+        stills = stamps(tmp_path, "review/stills/*/*")
         first.send_signal(number)
         assert first.wait(10) == status
         wait_until(

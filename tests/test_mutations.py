@@ -44,10 +44,8 @@ PIECES = [
 def mutated(content, seed):
     chance, content = random.Random(seed), bytearray(content)
     for _ in range(chance.choice([1, 1, 2, 8])):
-        at, length = (
-            int(chance.random() ** chance.choice([1, 3]) * len(content)),
-            chance.choice([1, 1, 4, 1 + len(content) // 20]),
-        )
+        at = int(chance.random() ** chance.choice([1, 3]) * len(content))
+        length = chance.choice([1, 1, 4, 1 + len(content) // 20])
         match chance.randrange(6):
             case 0:
                 del content[at:]

@@ -18,10 +18,8 @@ def test_local_saliency_marks_a_frame_unlike_its_neighbours_not_one_unlike_the_w
     features = np.r_[np.zeros((300, 4)), np.full((300, 4), 3.0)]
     features[100] = 3  # common in the video, but not there
     found = salient_local.saliency(features)
-    distances, weights = (
-        np.linalg.norm(features[:, None] - features, axis=2),
-        1 / (1 + np.abs(np.arange(600)[:, None] - np.arange(600))),
-    )
+    distances = np.linalg.norm(features[:, None] - features, axis=2)
+    weights = 1 / (1 + np.abs(np.arange(600)[:, None] - np.arange(600)))
     brute = (distances * weights).sum(axis=1) / weights.sum(axis=1)
     np.testing.assert_allclose(found, (brute - brute.min()) / np.ptp(brute), atol=1e-6)
     assert found.argmax() == 100 and found[500] < 0.2

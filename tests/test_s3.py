@@ -34,10 +34,8 @@ def test_footage_and_results_on_s3_equal_those_on_disk_and_hold_no_secret(bucket
     workflow.write_text("settle_s = 0\n" + (ROOT / "workflows/s3.toml").read_text())
     assert "Passed over 1,100 other files" in cli("run", workflow).stdout
     assert "Nothing new" in cli("run", workflow).stdout
-    remote, local = (
-        keyreel.open(f"{bucket}/review"),
-        keyreel.summarize(tmp_path / "footage", tmp_path / "out"),
-    )
+    remote = keyreel.open(f"{bucket}/review")
+    local = keyreel.summarize(tmp_path / "footage", tmp_path / "out")
     assert (
         sorted(remote.keyframes.time_s) == sorted(local.keyframes.time_s)
         and len(local.keyframes) > 4

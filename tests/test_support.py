@@ -123,10 +123,8 @@ def test_words_are_the_leaves_that_scikit_learn_gives():
 @given(seeds)
 def test_scores_equal_scikit_learns(seed):
     random = np.random.default_rng(seed)
-    truth, found = (
-        np.r_[True, False, random.random(28) < 0.3],
-        random.integers(6, size=30).astype(float),
-    )
+    truth = np.r_[True, False, random.random(28) < 0.3]
+    found = random.integers(6, size=30).astype(float)
     assert scores.matthews(truth, found > 2) == pytest.approx(matthews_corrcoef(truth, found > 2))
     assert scores.average_precision(truth, found) == pytest.approx(
         average_precision_score(truth, found)

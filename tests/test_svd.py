@@ -38,10 +38,8 @@ def randomized(monkeypatch):
 
 def assert_matches_paper(values, block_rows, count=10):
     matrix, dense = InBlocks(values, block_rows), values.astype(np.float32).astype(float)
-    parts, question = (
-        svd.Parts.of(matrix),
-        methods.Question(matrix, SummarySettings(k=count, alpha=0.5)),
-    )
+    parts = svd.Parts.of(matrix)
+    question = methods.Question(matrix, SummarySettings(k=count, alpha=0.5))
     saliency, spectrum, factors = run_here(methods.band_saliency(parts, question))
     for ours, true in zip(
         spectrum.band, paper.jenks_band(np.linalg.svd(dense, compute_uv=False)), strict=True

@@ -18,55 +18,8 @@ from keyreel.store import root
 from keyreel.store.lock import LOCK_NAME
 
 VIDEO_SUFFIXES = frozenset(
-    [
-        "264",
-        "265",
-        "3g2",
-        "3gp",
-        "asf",
-        "avc",
-        "avi",
-        "dav",
-        "divx",
-        "dv",
-        "f4v",
-        "flv",
-        "h263",
-        "h264",
-        "h265",
-        "hevc",
-        "ifv",
-        "ivf",
-        "m1v",
-        "m2t",
-        "m2ts",
-        "m2v",
-        "m4v",
-        "mjpeg",
-        "mjpg",
-        "mkv",
-        "mod",
-        "mov",
-        "mp4",
-        "mpeg",
-        "mpg",
-        "mts",
-        "mxf",
-        "nut",
-        "obu",
-        "ogv",
-        "ps",
-        "qt",
-        "rm",
-        "rmvb",
-        "tod",
-        "ts",
-        "vob",
-        "webm",
-        "wmv",
-        "wtv",
-        "y4m",
-    ]
+    "264 265 3g2 3gp asf avc avi dav divx dv f4v flv h263 h264 h265 hevc ifv ivf m1v m2t m2ts m2v m4v "
+    "mjpeg mjpg mkv mod mov mp4 mpeg mpg mts mxf nut obu ogv ps qt rm rmvb tod ts vob webm wmv wtv y4m".split()
 )
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _SYSTEM_FOLDERS = (
@@ -184,10 +137,8 @@ def _list_disk(path: str, listing: Listing) -> None:
         if not matches:
             raise FileNotFoundError
         for name in sorted(matches):
-            match, folders = (
-                os.path.normpath(f"{top}/{name}"),
-                list(_folders_between(top, f"{top}/{name}")),
-            )
+            match = os.path.normpath(f"{top}/{name}")
+            folders = list(_folders_between(top, f"{top}/{name}"))
             walked = name != "." and any(os.path.relpath(each, top) in matches for each in folders)
             if walked or _leads_through_left_out([*folders, match], os.path.exists):
                 continue
@@ -234,10 +185,8 @@ def _walk(folder: str, prefix: str, listing: Listing, seen: set[tuple[int, int]]
             parts = [
                 os.stat(f"{top}/{name}") for top, _, inner in os.walk(folder) for name in inner
             ]
-            size, modified = (
-                sum(part.st_size for part in parts),
-                max(part.st_mtime for part in parts),
-            )
+            size = sum(part.st_size for part in parts)
+            modified = max(part.st_mtime for part in parts)
             name = files.printable(prefix.rstrip("/") or os.path.basename(folder))
             listing.sources.append(Source(name, folder + MATRIX_FOLDER, size, modified))
         return

@@ -59,11 +59,9 @@ def _read_into(
                     raise KeyreelError(
                         f"{place}: this span is in group '{earlier.group}' above. Give it one group."
                     )
-                labels, group, place = (
-                    labels | earlier.labels,
-                    row["group"] or earlier.group,
-                    earlier.place,
-                )
+                labels = labels | earlier.labels
+                group = row["group"] or earlier.group
+                place = earlier.place
             examples[source.path, span] = Example(source, span, labels, group, place)
     except csv.Error as error:
         raise KeyreelError(

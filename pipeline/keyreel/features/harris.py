@@ -93,10 +93,8 @@ class Harris:
         variances = np.concatenate(
             [np.full(s.size[0] * s.size[1], s.variance, np.float32) for s in self.scales]
         )
-        self._x_scale, self._t_scale = (
-            np.sqrt(variances),
-            0.5 * np.sqrt(TAU_SQUARED, dtype=np.float32)[:, None],
-        )
+        self._x_scale = np.sqrt(variances)
+        self._t_scale = 0.5 * np.sqrt(TAU_SQUARED, dtype=np.float32)[:, None]
         self._inner = np.concatenate(
             [
                 np.pad(np.ones((max(0, s.size[1] - 2), max(0, s.size[0] - 2)), bool), 1).ravel()
@@ -136,15 +134,11 @@ class Harris:
         vector = np.empty(self._pixels, np.float32)
         for scale in self.scales:
             while level < scale.level:
-                image, level, variance = (
-                    np.ascontiguousarray(image[::2, ::2]),
-                    level + 1,
-                    variance / 4,
-                )
-            image, variance = (
-                cv2.GaussianBlur(image, (7, 7), (scale.variance - variance) ** 0.5),
-                scale.variance,
-            )
+                image = np.ascontiguousarray(image[::2, ::2])
+                level = level + 1
+                variance = variance / 4
+            image = cv2.GaussianBlur(image, (7, 7), (scale.variance - variance) ** 0.5)
+            variance = scale.variance
             scale.view(vector)[:] = image
         return vector
 

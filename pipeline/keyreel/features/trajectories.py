@@ -51,10 +51,8 @@ class _Level:
         free[y[(x < columns) & (y < rows)], x[(x < columns) & (y < rows)]] = False
         born = np.zeros((free.sum(), LENGTH + 1, 2), np.float32)
         born[:, 0] = np.argwhere(free)[:, ::-1] * _SPACING + _SPACING // 2
-        self._age, self._path = (
-            np.r_[self._age, np.zeros(len(born), int)],
-            np.concatenate([self._path, born]),
-        )
+        self._age = np.r_[self._age, np.zeros(len(born), int)]
+        self._path = np.concatenate([self._path, born])
         self._steps = np.concatenate([self._steps, np.zeros_like(born[:, 1:])])
         self._cells = np.concatenate(
             [self._cells, np.zeros((len(born), *self._cells.shape[1:]), np.float32)]

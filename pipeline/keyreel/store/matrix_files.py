@@ -44,15 +44,11 @@ class NpyFile:
     def read(self, start: int, stop: int) -> Array:
         rows, width = self.shape
         if self._by_column:
-            block, starts = (
-                np.empty((width, stop - start), self.dtype),
-                start + rows * np.arange(width),
-            )
+            block = np.empty((width, stop - start), self.dtype)
+            starts = start + rows * np.arange(width)
         else:
-            block, starts = (
-                np.empty((1, (stop - start) * width), self.dtype),
-                np.array([start * width]),
-            )
+            block = np.empty((1, (stop - start) * width), self.dtype)
+            starts = np.array([start * width])
         with files.open_binary(self._path) as file:
             for line, first in zip(block, starts.tolist(), strict=True):
                 file.seek(self._offset + first * self.dtype.itemsize)

@@ -40,10 +40,8 @@ def separate(matrix: Array) -> tuple[Array, Array]:
 
 def choose(features: Array, count: int, seed: int) -> Array:
     low, sparse = separate(features)
-    typical, distinct = (
-        -np.abs(low - np.median(low, axis=0)).sum(axis=1),
-        np.abs(sparse).sum(axis=1),
-    )
+    typical = -np.abs(low - np.median(low, axis=0)).sum(axis=1)
+    distinct = np.abs(sparse).sum(axis=1)
     score = (typical + distinct) / 2
     chosen: list[int] = []
     reach = len(features) // (4 * count)

@@ -80,11 +80,9 @@ def _figure(
             cv2.line(image, a, b, colour, max(1, round(tall * thick)), cv2.LINE_AA, 4)
             start = end
 
-    hip, shoulder, sleeve = (
-        ground - 0.47 * tall,
-        ground - 0.78 * tall,
-        [round(0.75 * part) for part in coat],
-    )
+    hip = ground - 0.47 * tall
+    shoulder = ground - 0.78 * tall
+    sleeve = [round(0.75 * part) for part in coat]
     cv2.ellipse(
         image,
         (round(x), round(ground)),
