@@ -9,6 +9,7 @@ import numpy as np
 
 from keyreel.columns import Array, Column
 from keyreel.features.grid import CELLS, GRID, MOTION_SCALE
+from keyreel.features.histograms import magnitude
 from keyreel.features.picture import Picture, Row, Size
 
 _LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
@@ -94,7 +95,7 @@ class Glance:
         if faint < 1.5 and vivid > 4 * faint + 1:
             return True  # infrared, in which materials also change their order of brightness
         (ax, ay), (bx, by) = self.gradient, before.gradient
-        strength = cv2.magnitude(ax, ay) * cv2.magnitude(bx, by) + 1
+        strength = magnitude(ax, ay) * magnitude(bx, by) + 1
         # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
         agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
         return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())

@@ -12,6 +12,7 @@ from keyreel.columns import Array, Column
 from keyreel.features import moments, trajectories
 from keyreel.features.encoding import Mixture
 from keyreel.features.flow import between
+from keyreel.features.histograms import magnitude
 from keyreel.features.picture import Picture, Row, Size, fit
 
 KINDS = {"trajectories": (8, trajectories.DESCRIPTOR), "sift": (24, 128), "moments": (32, 72)}
@@ -47,9 +48,7 @@ class LocalDescriptors:
             found["sift"] = np.zeros((0, 128), np.float32) if described is None else described / 512
         if "moments" in self._kinds:
             speed = (
-                np.zeros(gray.shape, np.float32)
-                if flow is None
-                else cv2.magnitude(*cv2.split(flow))
+                np.zeros(gray.shape, np.float32) if flow is None else magnitude(*cv2.split(flow))
             )
             found["moments"] = moments.describe(
                 picture.rgb(moments.SIZE), cv2.resize(speed, moments.SIZE)

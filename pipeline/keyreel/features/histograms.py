@@ -38,6 +38,11 @@ def oriented(dx: Array, dy: Array, bins: int, still_below: float | None = None) 
     )
 
 
+def magnitude(dx: Array, dy: Array) -> Array:
+    """OpenCV's own rounds by where the arrays lie in memory, so results would differ from run to run."""
+    return np.asarray(np.sqrt(dx * dx + dy * dy))
+
+
 def gradient(image: Array) -> tuple[Array, Array]:
     """Central differences along x and y."""
     return (

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from keyreel.columns import Array
-from keyreel.features.histograms import gradient
+from keyreel.features.histograms import gradient, magnitude
 
 SIZE = (96, 64)
 _LEVELS = (1, 2, 4, 8)
@@ -47,7 +47,7 @@ def describe(rgb: Array, flow_magnitude: Array) -> Array:
     luminance = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) / np.float32(255)
     hue = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[:, :, 0] / 180
     channels = np.stack(
-        [luminance, hue, np.tanh(flow_magnitude / 4), 4 * cv2.magnitude(*gradient(luminance))]
+        [luminance, hue, np.tanh(flow_magnitude / 4), 4 * magnitude(*gradient(luminance))]
     )
     finest = _LEVELS[-1]
     pixel_powers = (

@@ -74,12 +74,13 @@ def sweeping_rows(look: Array, motion: Array, changed: Array, times: Array) -> A
     """Rows in which the camera itself moves, so that every cell stirs and none stands out.
 
     Over fine texture that looks like noise, except that it keeps adding up over a second.
+    Differences are capped, or one subject in a noisy picture would add up to as much.
     """
     sweeping = np.asarray(changed.mean(axis=(1, 2)) > 0.15)
     stirred = np.flatnonzero((np.count_nonzero(motion > 2, axis=(1, 2)) > CELLS // 2) & ~sweeping)
     detail = np.diff(look.astype(np.int16), axis=2) if len(stirred) else look
     lately, just_now = (
-        np.abs(detail[stirred] - detail[earlier]).mean(axis=(1, 2))
+        np.abs(detail[stirred] - detail[earlier]).clip(max=12).mean(axis=(1, 2))
         for earlier in (np.searchsorted(times, times[stirred] - 1), stirred - 1)
     )
     sweeping[stirred] = (
