@@ -195,6 +195,25 @@ def test_damage_is_named_and_decoding_carries_on_past_it(tmp_path, suffix):
     assert_events(times_of(cut), EVENTS[:1])
 
 
+def test_a_loss_that_leaves_no_wide_gap_in_time_is_named_and_padding_is_not(tmp_path):
+    def packets_of(suffix):
+        video = write_video(tmp_path / f"whole.{suffix}", crossing(noise=0), b_frames=0)
+        with av.open(str(video)) as source:
+            return video.read_bytes(), [packet.pos for packet in source.demux(video=0)]
+
+    content, starts = packets_of("ts")
+    (tmp_path / "one-frame.ts").write_bytes(content[: starts[100]] + content[starts[101] :])
+    content, starts = packets_of("h264")
+    start, stop = starts[105] + 7, starts[120] + 7
+    (tmp_path / "hole.h264").write_bytes(content[:start] + bytes(stop - start) + content[stop:])
+    (tmp_path / "padded.h264").write_bytes(
+        content[: starts[105]] + bytes(900) + content[starts[105] :]
+    )
+    videos = keyreel.summarize(tmp_path, tmp_path / "out").videos
+    assert set(videos.video[videos.status != "ok"]) == {"one-frame.ts", "hole.h264"}
+    assert set(videos.status) == {"ok", "partial"}
+
+
 def test_scripts_and_playlists_under_a_video_name_open_no_other_file(clip, tmp_path):
     copy_to(clip, tmp_path / "private.mp4")
     (tmp_path / "concat.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")

@@ -48,9 +48,9 @@ def test_footage_and_results_on_s3_equal_those_on_disk_and_hold_no_secret(bucket
         servers.SECRET.encode() in system.cat_file(key) for key in system.find("my-bucket/review")
     )
     assert "On record: 3 videos" in cli("status", f"{bucket}/review").stdout
-    assert keyreel.summarize(
-        f"{bucket}/footage/*/*.ts", tmp_path / "glob"
-    ).videos.video.tolist() == ["yard/long.ts"]
+    for pattern in ("*/*.ts", "**/*.ts", "*/**.ts"):
+        found = keyreel.summarize(f"{bucket}/footage/{pattern}", tmp_path / "glob")
+        assert found.videos.video.tolist() == ["yard/long.ts"]
 
 
 def test_wrong_keys_and_a_missing_bucket_get_a_message(bucket, clip, tmp_path):

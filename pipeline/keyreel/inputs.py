@@ -219,6 +219,8 @@ def _leads_through_left_out(folders: list[str], exists: Callable[[str], bool]) -
 def _list_bucket(url: str, listing: Listing) -> None:
     system, key = files.bucket_system(), url.removeprefix("s3://")
     is_glob = glob.has_magic(key) and not system.exists(key)
+    if is_glob:  # within a name, ** is *, as on a disk; fsspec refuses it there
+        key = re.sub(r"(?<=[^/])\*{2,}|\*{2,}(?=[^/])", "*", key)
     found = system.glob(key, detail=True) if is_glob else system.find(key, detail=True)
     for folder in [name for name, info in found.items() if is_glob and info["type"] == "directory"]:
         found |= system.find(folder, detail=True)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 _START_CODE = re.compile(b"\x00\x00\x01")
 _ZEROS = re.compile(b"\x00\x00\x00")
+_HOLE = bytes(32)
+_BROKEN_OFF = re.compile(rb"\x00{32}[^\x00\x01]")
 NAL_CODECS = ("h264", "hevc")
 
 
@@ -47,6 +49,13 @@ def is_sound(data: memoryview, prefix: int) -> bool:
         data[start] & 0x80 or _ZEROS.search(data, start, end)
         for start, end in zip(starts, ends, strict=True)
     )
+
+
+def has_hole(data: memoryview) -> bool:
+    """Whether a packet with start codes holds zeros that are no padding before the next unit."""
+    content = bytes(data)
+    start = content.find(_HOLE)
+    return start >= 0 and _BROKEN_OFF.search(content, start) is not None
 
 
 def inspect_key(codec: str, data: memoryview, prefix: int) -> KeyPacket:

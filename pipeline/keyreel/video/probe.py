@@ -28,6 +28,8 @@ class _Scan:
     end_s: float
     """Where the last packet of any track ends, on the container's clock."""
     cut_short: bool
+    holes: list[int]
+    """Packets that swallowed others. With no stamps, nothing else shows that those are gone."""
 
 
 def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None]:
@@ -43,6 +45,8 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         times = index.frame_times(packets)
         duration = float(times[-1] + step)
         unread = _lost_stretches(packets, step)
+        starts = (packets[scan.holes, MICROSECONDS].clip(min=0) / 1e6).tolist()
+        unread += [(start, start + step) for start in starts]
         missing = _missing_tail(container, track, scan, duration, step)
         if missing:
             unread.append((duration, duration + missing))
@@ -74,6 +78,7 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
     codec = track.codec_context.name
     prefix = bitstream.length_prefix(codec, track.codec_context.extradata)
     values, last_packets = array.array("q"), {}
+    holes: list[int] = []
     parameters_changed = broke_off = False
     is_flv, read_to = container.format.name == "flv", 0
     # Demuxers step over damage silently, but for their log.
@@ -101,6 +106,8 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
                     flags = Flag.KEY | Flag.ENTRY
                 elif codec in ("vp8", "vp9"):
                     shown = not bitstream.is_hidden(codec, data)
+                if codec in bitstream.NAL_CODECS and not prefix and bitstream.has_hole(data):
+                    holes.append(len(values) // len(index.FIELDS))
                 if packet.is_corrupt or passed_over or _demuxer_complained(log, container):
                     flags |= Flag.SUSPECT
                 stamp = MISSING if packet.pts is None else packet.pts
@@ -123,7 +130,7 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
         for packet in last_packets.values()
     ]
     packets = np.array(values, np.int64).reshape(-1, len(index.FIELDS))
-    yield _Scan(packets, max(ends, default=0.0), broke_off)
+    yield _Scan(packets, max(ends, default=0.0), broke_off, holes)
 
 
 def _demuxer_complained(log: list[tuple[int, str, str]], container: InputContainer) -> bool:
@@ -181,7 +188,7 @@ def _lost_stretches(packets: Array, step: float) -> list[Interval]:
     """Gaps in time beside a packet that the container doubts. Other gaps are a variable rate."""
     times = index.frame_times(packets)
     doubted = np.sort(packets[index.flagged(packets, Flag.SUSPECT), NUMBER])
-    gaps = np.flatnonzero(np.diff(times) > 2.5 * step)
+    gaps = np.flatnonzero(np.diff(times) > 1.5 * step)
     near = np.searchsorted(doubted, gaps + 8) > np.searchsorted(doubted, gaps - 8)
     return [(float(times[gap] + step), float(times[gap + 1])) for gap in gaps[near]]
 
