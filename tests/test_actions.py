@@ -13,6 +13,7 @@ import pytest
 import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import assert_events, cli, stamps, table, times_of
+from keyreel.labels import read as read_labels
 
 WAVES = {"entrance/20260504_213000.mp4": (4.4, 7.6), "entrance/20260504_213048.mp4": (4.4, 7.8)}
 VIDEO = "archive/entrance/20260504_213000.mp4"
@@ -75,8 +76,22 @@ def test_search_keeps_the_summary_and_corrected_hits_train_a_model(demo, tmp_pat
         out / "hits.csv", tmp_path / "again.model", store=out / "store"
     ).quality["waving"]
     assert (quality.positives, quality.negatives) == (4, 3)
-    keyreel.actions.search(tmp_path / "again.model", footage, out)
+    done = cli("actions", "search", tmp_path / "again.model", footage, "-o", out)
+    assert "hits.edited-" in done.stderr
     assert [path.read_text() for path in out.glob("hits.edited-*.csv")] == [corrected]
+
+
+def test_saved_hits_keep_to_the_videos_that_they_were_found_in(demo, clip, tmp_path):
+    copy_to(demo / VIDEO, first := tmp_path / "week1/v.mp4")
+    copy_to(clip, tmp_path / "week2/v.mp4", tmp_path / "v.mp4")
+    keyreel.actions.search(demo / "waving.model", first.parent, tmp_path / "out")
+    saved = tmp_path / "corrected.csv"
+    saved.write_text((tmp_path / "out/hits.csv").read_text() + "v.mp4,,1,2\n")
+    keyreel.actions.search(demo / "waving.model", tmp_path / "week2", tmp_path / "out")
+    assert [example.source.path for example in read_labels(saved)] == [str(first)] * 2
+    first.unlink()
+    with pytest.raises(keyreel.KeyreelError, match=f"line 2: v.mp4 is no longer at {first}"):
+        read_labels(saved)
 
 
 def test_long_videos_are_searched_in_blocks_with_the_same_result(demo, tmp_path, monkeypatch):
@@ -187,7 +202,8 @@ def test_damaged_newer_and_foreign_models_are_refused(demo, tmp_path):
         ("a.mp4,0,4,fall\ngone.mp4,0,4,", "line 3: there is no video"),
         ("a.mp4,0,4,\nb.mp4,0,4,", "no positive example"),
         ("a.mp4,0,4,fall\nb.mp4,0,4,fall", "'fall' has no negative example"),
-        ("a.mp4,0,4,fall\nb.mp4,250,300,", "line 3: the span lies outside"),
+        ("a.mp4,0,4,fall\nb.mp4,250,300,", "line 3: the span 250 to 300 s lies outside"),
+        ("a.mp4,0,4,fall\nb.mp4,2,300,", "line 3: the span 2 to 300 s lies outside"),
         ("a.mp4,0,1,fall\nb.mp4,9,10,", "Nothing moves"),
     ],
 )

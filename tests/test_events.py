@@ -148,13 +148,17 @@ def test_k_is_exact_even_for_idle_and_tiny_videos(tmp_path, seconds, count, expe
         ({"include": [(0.3, 0.4, 0.7, 1)]}, EVENTS),
         ({"start_s": 4.5}, EVENTS[1:]),
         ({"end_s": 5}, EVENTS[:1]),
-        ({"start_s": 60}, []),
     ],
 )
 def test_regions_and_ranges(clip, tmp_path, options, expected):
     (result,) = keyreel.summarize(clip, tmp_path, **options).results
     assert result.status == "ok"
     assert_events(times_of(result), expected)
+
+
+def test_a_range_that_holds_no_frame_is_no_quiet_night(clip, tmp_path):
+    (result,) = keyreel.summarize(clip, tmp_path, start_s=5000).problems
+    assert result.status == "failed" and "start_s" in result.message and "10.0 s" in result.message
 
 
 def test_sensitivity_decides_on_a_faint_event(tmp_path):

@@ -241,6 +241,7 @@ def test_a_start_time_is_read_and_never_guessed(name, created, pattern, zone, ex
             r"\[summary\]: unknown setting 'sensitivty': did you mean 'sensitivity'",
         ),
         ('\n[cameras."site/a"]\nignor = []', "did you mean 'ignore'"),
+        ("\n[cameras.site.a]\nk = 1", r'\[cameras."site/a"\]'),
         ('\n[cameras."sight/a"]\nk = 1', "did you mean 'site'"),
         ('\n[summary]\nk = "3"', "k = '3': Expected `int"),
         ('\n[camera]\ntimezone = "Oslo"', "unknown timezone"),

@@ -1,5 +1,6 @@
 """Descriptors and methods that users pass from Python."""
 
+import functools
 import importlib
 import threading
 
@@ -58,11 +59,23 @@ def test_a_module_that_the_cluster_lacks_is_named(clip, tmp_path, cluster, monke
         keyreel.summarize(clip, tmp_path / "out", scheduler=cluster.address, k=1, **function)
 
 
+def test_editing_a_module_that_a_function_wraps_redoes_its_results(clip, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for value in (1, 20):
+        (tmp_path / "edited.py").write_text(
+            f"def times(rgb, factor):\n    return [{value} * factor]\n"
+        )
+        module = importlib.reload(importlib.import_module("edited"))
+        features = functools.partial(module.times, factor=2)
+        found = keyreel.summarize(clip, tmp_path / "out", features=features)
+        assert found.features("clip.mp4", "custom").features[0, 0] == 2 * value
+
+
 def test_a_function_that_cannot_work_is_refused_with_the_cause(clip, tmp_path):
     lock = threading.Lock()
     for cause, options in {
         "cannot be sent to workers": {"method": lambda *_: [lock.locked()]},
-        "raised ZeroDivisionError": {"method": lambda *_: 1 / 0},
+        "raised ZeroDivisionError.* at line [1-9]": {"method": lambda *_: 1 / 0},
         "raised IndexError": {"features": lambda rgb: rgb[999]},
         "must give an array of numbers": {"features": lambda rgb: "red"},
     }.items():

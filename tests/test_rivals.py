@@ -131,7 +131,9 @@ def test_evaluate_keeps_namesakes_apart_and_refuses_segments_past_the_end(tmp_pa
     )
     assert [each["ir"] for each in found["methods"].values()][:2] == [50, 100]
     labels.write_text("video,start_s,end_s,label\nm.npy,0,25,a\nm.npy,25,50,b\n")
-    with pytest.raises(keyreel.KeyreelError, match="starts at 25 s, but it is 2 s long"):
+    with pytest.raises(
+        keyreel.KeyreelError, match=r"line 2: the span 0 to 25 s lies outside m\.npy, which is 2 s"
+    ):
         keyreel.evaluate(labels, store=tmp_path / "store")
 
 

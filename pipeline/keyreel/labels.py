@@ -28,47 +28,70 @@ class Example:
     place: str
     """The file and line, for messages."""
 
+    def check_within(self, duration_s: float) -> None:
+        """An end that is rounded up is fine. One far past the video's is in another unit."""
+        start, end = self.span
+        if start >= duration_s or max(1.1 * duration_s, duration_s + 5) < end < math.inf:
+            raise KeyreelError(
+                f"{self.place}: the span {start:g} to {end:g} s lies outside {self.source.name}, which is "
+                f"{duration_s:g} s long. Times are in seconds, and a matrix is (frame, feature) at --fps."
+            )
+
 
 def read(*paths: files.PathLike) -> list[Example]:
     """The examples in these files, as if they were one."""
     examples: dict[tuple[str, Interval], Example] = {}
     sources: dict[str, Source] = {}
     for location in map(files.absolute, paths):
-        _read_into(examples, location, _Videos(location, sources))
+        _read_into(examples, location, sources)
     _refuse_near_twins(list(examples.values()))
     return list(examples.values())
 
 
 def _read_into(
-    examples: dict[tuple[str, Interval], Example], location: str, videos: "_Videos"
+    examples: dict[tuple[str, Interval], Example], location: str, sources: dict[str, Source]
 ) -> None:
     reader, columns = _table(location)
-    found = False
     try:
-        for cells in reader:
-            place = f"{location}, line {reader.line_num}"
-            row = _row(cells, columns, place)
-            if row is None:
-                continue
-            found = True
-            source = videos.find(row["video"], place)
-            span = _span(row["start_s"], row["end_s"], reader.dialect.delimiter, place)
-            labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
-            if (earlier := examples.get((source.path, span))) is not None:
-                if row["group"] and earlier.group not in (group, source.name):
-                    raise KeyreelError(
-                        f"{place}: this span is in group '{earlier.group}' above. Give it one group."
-                    )
-                labels = labels | earlier.labels
-                group = row["group"] or earlier.group
-                place = earlier.place
-            examples[source.path, span] = Example(source, span, labels, group, place)
+        lines = [(f"{location}, line {reader.line_num}", cells) for cells in reader]
     except csv.Error as error:
         raise KeyreelError(
             f"{location}, line {reader.line_num}: {error}. Check its quotation marks."
         ) from None
-    if not found:
+    rows = [(place, row) for place, cells in lines if (row := _row(cells, columns, place))]
+    if not rows:
         raise KeyreelError(f"{location} has no rows below its header. Add one per labelled span.")
+    videos = _Videos(location, sources, _stated_paths(rows) if "image" in columns else {})
+    for place, row in rows:
+        source = videos.find(row["video"], place)
+        span = _span(row["start_s"], row["end_s"], reader.dialect.delimiter, place)
+        labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
+        if (earlier := examples.get((source.path, span))) is not None:
+            if row["group"] and earlier.group not in (group, source.name):
+                raise KeyreelError(
+                    f"{place}: this span is in group '{earlier.group}' above. Give it one group."
+                )
+            labels = labels | earlier.labels
+            group = row["group"] or earlier.group
+            place = earlier.place
+        examples[source.path, span] = Example(source, span, labels, group, place)
+
+
+def _stated_paths(rows: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
+    """A table of hits says where each video is, so that it can be saved anywhere and used any day."""
+    paths: dict[str, str] = {}
+    for place, row in rows:
+        path = row.get("path", "")
+        # A row copied to note a miss in another video still has the first one's path.
+        if (
+            path
+            and os.path.basename(path) == os.path.basename(row["video"])
+            and paths.setdefault(row["video"], path) != path
+        ):
+            raise KeyreelError(
+                f"{place}: {row['video']} has another path above. Keep the hits of each search in a file of their own."
+            )
+    return paths
 
 
 def _table(path: str) -> tuple["csv._reader", list[str]]:  # type: ignore[name-defined]
@@ -182,10 +205,10 @@ def _refuse_near_twins(examples: list[Example]) -> None:
 
 
 class _Videos:
-    """Finds the videos that rows name: beside the file, or where a run in this folder read them."""
+    """Finds the videos that rows name: where the file says, beside it, or where a run in its folder read them."""
 
-    def __init__(self, label_path: str, by_path: dict[str, Source]) -> None:
-        self._folder = os.path.dirname(label_path)
+    def __init__(self, label_path: str, by_path: dict[str, Source], stated: dict[str, str]) -> None:
+        self._folder, self._stated = os.path.dirname(label_path), stated
         self._by_name: dict[str, Source] = {}
         self._by_path, self._taken = by_path, {source.name for source in by_path.values()}
         self._recorded: dict[str, str] | None = None
@@ -199,6 +222,8 @@ class _Videos:
     def _locate(self, name: str, place: str) -> Source:
         if not name or "\0" in name:
             raise KeyreelError(f"{place}: the row names no video. Fill in the video in every row.")
+        if name in self._stated:
+            return self._read_earlier(name, self._stated[name], place)
         slashed = name.replace("\\", "/")
         spellings = (
             name,
@@ -208,12 +233,19 @@ class _Videos:
         for spelling in dict.fromkeys(spellings):
             if files.exists(path := self._resolve(spelling)):
                 return self._source(os.path.normpath(spelling), path, place)
-        if files.exists(path := self._recorded_path(slashed)):
-            return self._source(slashed, path, place)
+        if path := self._recorded_path(slashed):
+            return self._read_earlier(slashed, path, place)
         raise KeyreelError(
             f"{place}: there is no video {self._resolve(slashed)}. "
             "Paths are absolute, or relative to the label file."
         )
+
+    def _read_earlier(self, name: str, path: str, place: str) -> Source:
+        if "\0" in path or not files.exists(path := self._resolve(path)):
+            raise KeyreelError(
+                f"{place}: {name} is no longer at {path}. Restore it, correct the path, or remove its rows."
+            )
+        return self._source(name, path, place)
 
     def _resolve(self, name: str) -> str:
         if files.is_remote(self._folder) and not files.is_remote(name) and not os.path.isabs(name):

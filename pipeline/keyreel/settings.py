@@ -183,7 +183,11 @@ def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
         name = re.split(r"[\[.`]", place)[0]
         subject = f"{name} = {values[name]!r}: " if name in values else ""
         if name in ("include", "ignore") and kind is CameraSettings:
-            problem += ". Regions are shares of the picture: [[left, top, right, bottom]]"
+            problem += (
+                ". Give a list of regions: [[left, top, right, bottom]]"
+                if "array" in problem
+                else ". A region's sides are shares of the picture, from 0 to 1"
+            )
         raise KeyreelError(f"{where}{subject}{problem}") from None
 
 

@@ -102,6 +102,10 @@ class Workflow:
         summary, camera = dict(self.document.summary), dict(self.document.camera)
         for key in cameras:
             table = self.document.cameras[key]
+            for name in (name for name, value in table.items() if isinstance(value, dict)):
+                raise KeyreelError(
+                    f'{self.path}: [cameras.{key}.{name}] needs quotes and a slash: [cameras."{key}/{name}"]'
+                )
             known = (*SummarySettings.__struct_fields__, *CameraSettings.__struct_fields__)
             settings.check_keys(table, known, f'{self.path}, [cameras."{key}"]: ')
             for name, value in table.items():

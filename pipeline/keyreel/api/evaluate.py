@@ -13,7 +13,6 @@ from keyreel.api import orders, session
 from keyreel.errors import KeyreelError
 from keyreel.graphs.job import Job, Order
 from keyreel.graphs.own import OwnFunction
-from keyreel.records import Interval
 from keyreel.settings import CameraSettings, ClusterSettings, SummarySettings
 from keyreel.store import root
 from keyreel.store.lock import locked
@@ -57,9 +56,9 @@ def evaluate(
         examples = [example for example in labels.read(segments) if example.labels]
         if not examples:
             raise KeyreelError(f"{segments} has no labelled segment. Fill in the label column.")
-        spans: dict[str, list[Interval]] = {}
+        by_path: dict[str, list[labels.Example]] = {}
         for example in examples:
-            spans.setdefault(example.source.path, []).append(example.span)
+            by_path.setdefault(example.source.path, []).append(example)
         # All methods are given the same rows, and the paper's must see every frame.
         base = Order(
             files.absolute(store or DEFAULT_STORE), camera=camera, timeout_s=cluster.timeout_s
@@ -83,13 +82,13 @@ def evaluate(
                 found = session.all_or_error(
                     driver,
                     orders.with_descriptors(driver, jobs),
-                    partial(scoring.score, flat, spans),
+                    partial(scoring.score, flat, by_path),
                     progress,
                 )
     scores = {job.source.name: iter(found[job.source.path]) for job in jobs}
     return {
         "features": own["features"].name if own else summary.features,
-        "segments": {job.source.name: len(spans[job.source.path]) for job in jobs},
+        "segments": {job.source.name: len(by_path[job.source.path]) for job in jobs},
         "methods": {
             name: _means({video: [next(each) for _ in repeats] for video, each in scores.items()})
             for name, repeats in trials.items()

@@ -209,12 +209,12 @@ def _load(
         stored = session.all_or_error(driver, jobs, learning.stored_points, progress)
         lengths = []
         for example in examples:
+            example.check_within(stored[example.source.path].duration_s)
             start, end = stored[example.source.path].covered
             lengths.append(min(end, example.span[1]) - max(start, example.span[0]))
             if lengths[-1] <= 0:
                 raise KeyreelError(
-                    f"{example.place}: the span lies outside the {start:g} to {end:.1f} s of {example.source.name}. "
-                    "Times are in seconds."
+                    f"{example.place}: the span lies outside start_s to end_s. Widen those, or remove the row."
                 )
         try:
             shards, points = driver.run(

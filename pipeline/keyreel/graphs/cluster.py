@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -60,8 +61,9 @@ def _remote_client(address: str) -> Iterator[Client]:
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = re.sub(r"in <.*?>: ", "", str(error.__cause__ or error))
         raise KeyreelError(
-            f"Cannot connect to the scheduler at {address} ({error.__cause__ or error}). Check that it is running "
+            f"Cannot connect to the scheduler at {address} ({cause}). Check that it is running "
             "and that any TLS certificates are set, or use --workers for a local cluster."
         ) from None
     try:
@@ -151,6 +153,10 @@ def _inspect(paths: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _check_workers(client: Client, paths: Sequence[str], timeout_s: float) -> None:
+    if not client.nthreads():
+        logging.getLogger("keyreel").warning(
+            "Waiting up to %g s for the scheduler to get a worker.", timeout_s
+        )
     try:
         client.wait_for_workers(1, timeout=timeout_s)
     except TimeoutError:

@@ -167,12 +167,10 @@ def _prepare(
     return video, found, wanted, cut
 
 
-class OutsideRange(VideoError):
-    """The time range holds no frame of this video, which is no fault of the video."""
-
-
-def outside_range(duration_s: float) -> OutsideRange:
-    return OutsideRange(f"No frame in the time range: the video is {duration_s:.1f} s long.")
+def outside_range(duration_s: float) -> VideoError:
+    return VideoError(
+        f"No frame lies between start_s and end_s: it is {duration_s:.1f} s long. Correct them; they are in seconds."
+    )
 
 
 class _ChunkWriter:

@@ -2,9 +2,12 @@
 
 import functools
 import inspect
+import io
 import pickle
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import FunctionType, ModuleType
 from typing import Any
 
 from keyreel import files
@@ -17,26 +20,23 @@ class OwnFunction:
 
     name: str
     digest: str
-    """Changes when the function does, or a value that it closes over."""
+    """Changes with its code, the values that it closes over, and the modules that it names."""
     pickled: bytes = field(repr=False)
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "OwnFunction":
-        import cloudpickle
-
         name = getattr(function, "__name__", "own")
         try:
-            pickled = cloudpickle.dumps(function)
+            pickled, modules = _pickled_with_modules(function)
         except (TypeError, pickle.PicklingError) as error:
             raise KeyreelError(
                 f"Your function {name} cannot be sent to workers ({error}). "
                 "Create that object inside it, or put it in a module."
             ) from None
-        try:
-            source = inspect.getsource(inspect.getmodule(function) or function)
-        except (OSError, TypeError):
-            source = ""  # then it was typed in, and is pickled by value
-        return cls(name, files.digest(source, pickled), pickled)
+        # The script's own code is in the pickle; of a module's, only the name is.
+        paths = sorted(getattr(module, "__file__", None) or "" for module in modules)
+        sources = [files.read(path) for path in paths if path.endswith(".py")]
+        return cls(name, files.digest(sources, pickled), pickled)
 
     def __call__(self, *arguments: object) -> Any:
         try:
@@ -49,9 +49,28 @@ class OwnFunction:
         try:
             return function(*arguments)
         except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[1:2]
+            where = "".join(f" at line {each.lineno}" for each in place)
             raise KeyreelError(
-                f"Your function {self.name} raised {error!r}. Correct it."
+                f"Your function {self.name} raised {error!r}{where}. A descriptor is called "
+                "with (rgb), and a method with (features, count, seed)."
             ) from error
+
+
+def _pickled_with_modules(function: object) -> tuple[bytes, set[ModuleType]]:
+    """Its pickle, and the modules that this refers to."""
+    import cloudpickle
+
+    found = set()
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, ModuleType | FunctionType | type):
+                found.add(inspect.getmodule(value))
+            return super().reducer_override(value)
+
+    Pickler(content := io.BytesIO()).dump(function)
+    return content.getvalue(), {each for each in found if each and each.__name__ != "__main__"}
 
 
 _loaded = functools.lru_cache(maxsize=4)(pickle.loads)

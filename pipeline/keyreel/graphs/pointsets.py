@@ -26,14 +26,17 @@ class StoredPoints:
     table: Table
     size: Size
     """Of the picture that points were found in."""
-    covered: Interval
+    duration_s: float
     camera: CameraSettings
 
     @classmethod
     def of(cls, seen: Described, camera: CameraSettings) -> "StoredPoints":
         footage = seen.video.footage
-        covered = camera.start_s, min(camera.window[1], footage.duration_s)
-        return cls(seen.tables[POINTS.name], fit(footage.size, PIXELS), covered, camera)
+        return cls(seen.tables[POINTS.name], fit(footage.size, PIXELS), footage.duration_s, camera)
+
+    @property
+    def covered(self) -> Interval:
+        return self.camera.start_s, min(self.camera.window[1], self.duration_s)
 
     def read(self, span: Interval) -> PointSet:
         """The watched points in a span, with their context from beyond it."""

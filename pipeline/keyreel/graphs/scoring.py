@@ -9,12 +9,12 @@ import numpy as np
 
 from keyreel import scores
 from keyreel.columns import Array
-from keyreel.errors import VideoError
 from keyreel.graphs import summaries, svd
 from keyreel.graphs.job import Job, Order
 from keyreel.graphs.plans import Plan, Task, fetch, fetch_all, keep
 from keyreel.graphs.rivals import TooLarge
 from keyreel.graphs.summaries import Material
+from keyreel.labels import Example
 from keyreel.linalg import exact
 from keyreel.records import Interval
 from keyreel.store.matrix import Matrix
@@ -29,27 +29,18 @@ class Score:
 
 
 def score(
-    trials: tuple[Order, ...], segments: dict[str, list[Interval]], job: Job
+    trials: tuple[Order, ...], examples: dict[str, list[Example]], job: Job
 ) -> Plan[list[Score | str]]:
     """For each trial its score, or why its method refused this input."""
     material = yield from summaries.material_of(job)
-    if (last := max(start for start, _ in segments[job.source.path])) >= material.duration_s:
-        raise VideoError(
-            f"A segment starts at {last:g} s, but it is {material.duration_s:g} s long. "
-            "Times are in seconds, and a matrix is (frame, feature) at --fps."
-        )
+    for example in examples[job.source.path]:
+        example.check_within(material.duration_s)
+    segments = [example.span for example in examples[job.source.path]]
     found: list[Score | str] = []
     for trial in trials:
         try:
-            found.append(
-                (
-                    yield from _trial(
-                        material,
-                        replace(trial, descriptor=job.order.descriptor),
-                        segments[job.source.path],
-                    )
-                )
-            )
+            order = replace(trial, descriptor=job.order.descriptor)
+            found.append((yield from _trial(material, order, segments)))
         except TooLarge as refusal:
             found.append(str(refusal))
     return found

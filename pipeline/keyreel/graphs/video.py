@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from keyreel import clock, files
 from keyreel.errors import PassingError, VideoError
 from keyreel.graphs import pictures, summaries
-from keyreel.graphs.decoding import OutsideRange
 from keyreel.graphs.job import Job, bare_result
 from keyreel.graphs.plans import Plan
 from keyreel.records import Interval, Summary, VideoResult
@@ -58,9 +57,6 @@ def process(job: Job) -> Plan[VideoResult]:
 def result_of(job: Job, value: VideoResult | VideoError) -> VideoResult:
     if isinstance(value, VideoResult):
         return value
-    if isinstance(value, OutsideRange):
-        nothing = {"summary": job.order.summary and Summary(), "findings": job.order.models and ()}
-        return replace(bare_result(job, "ok", str(value)), **nothing)
     failure = bare_result(job, "failed", files.printable(str(value)))
     return replace(failure, store=job.slug, may_pass=isinstance(value, PassingError))
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -51,14 +52,14 @@ def _actions(result: VideoResult) -> Iterator[Row]:
 
 def _hits(result: VideoResult) -> Iterator[Row]:
     for action, hit in result.hits:
-        yield result.video, action, hit.start_s, hit.end_s, hit.score, hit.image
+        yield result.video, action, hit.start_s, hit.end_s, hit.score, hit.image, result.path
 
 
 TABLES: dict[str, tuple[str, Callable[[VideoResult], Iterator[Row]]]] = {
     "videos": ("video,status,duration_s,keyframes,message,started,skipped_s,store", _videos),
     "keyframes": ("video,frame,time_s,start_s,end_s,score,image", _keyframes),
     "actions": ("video,action,score,detected", _actions),
-    "hits": ("video,action,start_s,end_s,score,image", _hits),
+    "hits": ("video,action,start_s,end_s,score,image,path", _hits),
 }
 
 
@@ -109,10 +110,12 @@ class Tables:
         content = b"".join([header, *parts.values()])
         if old and old_lengths is None and old != content:
             # Someone corrected it, perhaps to train on it, or it is not ours at all.
-            files.write(
-                f"{self._out}/{table}.edited-{time.strftime('%Y%m%d-%H%M%S')}-{old_digest[:4]}.csv",
-                old,
-                durable=True,
+            aside = (
+                f"{self._out}/{table}.edited-{time.strftime('%Y%m%d-%H%M%S')}-{old_digest[:4]}.csv"
+            )
+            files.write(aside, old, durable=True)
+            logging.getLogger("keyreel").warning(
+                "%s had been edited. Your version is now %s", path, aside
             )
         # Both versions are on record before the swap, so a crash leaves a table that is known.
         lengths = {shard: len(part) for shard, part in parts.items()}

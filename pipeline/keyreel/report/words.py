@@ -28,8 +28,8 @@ def tally(counts: Counts) -> str:
     parts = [
         counted(counts.videos, "video"),
         f"{length(counts.hours * 3600)} read",
-        counted(counts.keyframes, "key-frame"),
     ]
+    parts += [counted(counts.keyframes, "key-frame")] if counts.keyframes or not counts.hits else []
     parts += [counted(counts.hits, "action hit")] if counts.hits else []
     parts += [
         f"{getattr(counts, kind):,} {kind}"
