@@ -44,7 +44,7 @@ def watching(*pids: int, children: bool = True) -> Iterator[Watch]:
     watch, stop = Watch(), threading.Event()
 
     def sample() -> None:
-        while not stop.wait(0.1):
+        while not stop.wait(0.25):
             with contextlib.suppress(psutil.Error):
                 tops = [psutil.Process(pid) for pid in pids]
                 family = {

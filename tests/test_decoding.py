@@ -122,6 +122,16 @@ def test_rotated_video_is_set_upright_before_regions_apply(tmp_path, turns):
     )
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "h264"])
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_a_pixel_aspect_that_only_the_codec_states_is_applied(tmp_path, suffix, b_frames):
+    options = {"x264-params": "sar=2/1", "b_frames": b_frames}
+    video = write_video(tmp_path / f"v.{suffix}", crossing([], 2, (160, 240)), **options)
+    (result,) = keyreel.summarize(video, tmp_path / "out", k=1).results
+    assert result.size == (320, 240)
+    assert cv2.imread(str(tmp_path / "out" / result.keyframes[0].image)).shape[:2] == (240, 320)
+
+
 def test_interlaced_stills_have_no_combing(tmp_path):
     fields = list(crossing(fps=50, seconds=4, events=[(1, 2.5)]))
     woven = (

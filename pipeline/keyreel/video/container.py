@@ -26,8 +26,11 @@ LIMITS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
 
 
 @contextlib.contextmanager
-def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """The container and its main video track: the largest one that is not cover art."""
+def open_video(path: str, in_order: bool = False) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The container and its main video track: the largest one that is not cover art.
+
+    Opening decodes a frame or more to learn how they are reordered, unless they are known to be `in_order`.
+    """
     with contextlib.ExitStack() as stack:
         try:
             source: Any = (
@@ -38,7 +41,7 @@ def open_video(path: str) -> Iterator[tuple[InputContainer, VideoStream]]:
                     source,
                     mode="r",
                     container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
-                    options=LIMITS,
+                    options=LIMITS | ({"skip_frame": "all"} if in_order else {}),
                     **_ANY_METADATA,
                 )
             )

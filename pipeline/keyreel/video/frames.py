@@ -67,7 +67,7 @@ def _view(plane: Any) -> Array:
 def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[VideoStream]]]:
     """The run's packets. A seek is trusted only if it leads to the very packet in the table."""
     for seek in (True, False) if run.first else (False,):
-        with open_video(run.path) as (container, track):
+        with open_video(run.path, run.in_order) as (container, track):
             packets = (
                 _from_seek(container, track, run.packets[0])
                 if seek
@@ -165,7 +165,7 @@ class Decoder:
                 number,
                 frame,
                 self._damaged,
-                float(track.sample_aspect_ratio or 1),
+                float(track.sample_aspect_ratio or track.codec_context.sample_aspect_ratio or 1),
                 round(frame.rotation / 90) % 4,
             )
 

@@ -41,6 +41,11 @@ class PacketRun:
     first: int
     counted: bool
 
+    @property
+    def in_order(self) -> bool:
+        """Whether its frames are stored as they are shown."""
+        return not self.counted and bool((np.diff(self.packets[:, NUMBER]) > 0).all())
+
     def times(self) -> dict[int, float]:
         """Seconds by frame number."""
         numbers, seconds = self.packets[:, NUMBER], self.packets[:, MICROSECONDS] / 1e6
