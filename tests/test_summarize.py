@@ -207,6 +207,14 @@ def test_names_of_files_folders_globs_and_collisions(clip, tmp_path):
     assert names("a/x/v.mp4", "c/w.mp4") == ["v.mp4", "w.mp4"]
 
 
+def test_letters_that_the_locale_lacks_are_printed_as_escapes(tmp_path):
+    (tmp_path / "門.mp4").write_text("no video")
+    western = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
+    cli("summarize", tmp_path / "門.mp4", "-o", tmp_path / "out", status=1, **western)
+    assert r"\u9580.mp4: failed" in cli("status", tmp_path / "out", **western).stdout
+    assert r"\u03b1" in cli("evaluate", "--help", **western).stdout
+
+
 def test_ready_matrices_of_every_layout_give_the_same_frames(tmp_path):
     values = np.random.default_rng(0).normal(size=(300, 20)).cumsum(axis=0).astype(np.float32)
     np.save(tmp_path / "plain.npy", values)

@@ -1,6 +1,7 @@
 """The `keyreel` command. Each subcommand imports what it needs only when it runs."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -138,6 +139,8 @@ def main() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # workers are the parallelism
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a name's letters
     logging.getLogger("keyreel").addHandler(warnings := logging.StreamHandler())
     warnings.setLevel(logging.WARNING)
     # Dask logs tracebacks for troubles that it recovers from, or that we report in a sentence.
