@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import keyreel
@@ -82,11 +83,15 @@ def busy(repeats: int) -> None:
 
 def scaling(repeats: int) -> None:
     clips = material.copies(material.looped(material.busy(), 4), 120, fresh("clips"))
-    for title, source in (("one 5-minute video", material.busy(300)), ("120 clips of 4 s", clips)):
-        runs = {
-            f"{count} workers": lambda c=count, s=source: _summarize(s, "--workers", c)
-            for count in (2, 1)
-        }
+    video = material.busy(300)
+    cases = {
+        "one 5-minute video": lambda count: _summarize(video, "--workers", count),
+        "120 clips of 4 s": lambda count: _summarize(clips, "--workers", count),
+        # Virtual cores that share hardware do not double even this.
+        "decoding alone": lambda count: timed(["taskset", "-c", f"0-{count - 1}", *_DECODE, video]),
+    }
+    for title, case in cases.items():
+        runs = {f"{count} workers": partial(case, count) for count in (2, 1)}
         show_race(f"Scaling: {title}", in_turn(runs, repeats))
 
 

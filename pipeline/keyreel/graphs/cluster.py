@@ -81,6 +81,9 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
         "distributed.deploy.lost-worker-timeout": "1 day",  # its nanny brings a worker back
         "distributed.worker.profile.enabled": False,
     }
+    if not settings.dashboard:  # Dask's watch on itself takes a twentieth of a core
+        configuration["distributed.admin.tick.interval"] = "500ms"
+        configuration["distributed.admin.system-monitor.interval"] = "2s"
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(configuration))
         stack.enter_context(_process_state_kept())
