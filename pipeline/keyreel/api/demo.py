@@ -21,7 +21,7 @@ _CAMERAS = {
     "storeroom": ("", "", ""),
 }
 """Each file's visitors: one who waves, one who stops, one who passes."""
-_LESSONS = ("wn", "pw", "nw", "wp", "ww", "np")
+_LESSONS = ("wn", "pw", "nw", "wp", "ww", "np", "nn", "nn")
 _WORKFLOW = """\
 # The demo's nightly job. Run it again with: keyreel run workflow.toml
 out = "."
