@@ -9,18 +9,18 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from distributed import Client
+from keyreel.store.ledger import Recipe
 
 import keyreel
 import material
 from keyreel.api.output import writing
-from keyreel.columns import TIMELINE
-from keyreel.features.activity import Activity
-from keyreel.graphs import methods
-from keyreel.graphs.driver import Driver
-from keyreel.graphs.plans import fetch
-from keyreel.records import Source
-from keyreel.settings import SummarySettings
-from keyreel.store.ledger import Recipe
+from keyreel.core.columns import TIMELINE
+from keyreel.core.records import Source
+from keyreel.core.settings import SummarySettings
+from keyreel.core.steps import fetch
+from keyreel.engine.runner import Runner
+from keyreel.stages.keyframes import methods
+from keyreel.stages.motion.activity import Activity
 from keyreel.store.matrix import StoredMatrix
 from keyreel.store.table import Layout
 from matrices import cluster
@@ -127,14 +127,14 @@ def whole_day(repeats: int) -> None:
                     yield from fetch(
                         (
                             yield from methods.by_events(
-                                methods.Question(StoredMatrix(table), settings, observed=observed)
+                                methods.Selection(StoredMatrix(table), settings, observed=observed)
                             )
                         )
                     )
                 )
 
             with watching(*workers, children=False) as watch:
-                choice = Driver(client).run(plan())
+                choice = Runner(client).run(plan())
             rows.append(
                 [
                     hours,

@@ -12,15 +12,15 @@ from threadpoolctl import threadpool_limits
 
 import keyreel
 import material
-from keyreel.api.learning import Classroom
-from keyreel.features.picture import Picture
-from keyreel.features.point_layout import ORIGINAL_SCALES
-from keyreel.features.points import Points
-from keyreel.graphs.cluster import connect
-from keyreel.graphs.learning import Syllabus
-from keyreel.graphs.plans import Task, keep
-from keyreel.retrieval import points
-from keyreel.settings import ActionSettings, ClusterSettings
+from keyreel.api.training import TrainingRun
+from keyreel.core.picture import Picture
+from keyreel.core.settings import ActionSettings, ClusterSettings
+from keyreel.core.steps import keep, task
+from keyreel.engine.cluster import connect
+from keyreel.stages.actions import points
+from keyreel.stages.actions.cross_validation import Labels
+from keyreel.stages.points.descriptor import InterestPoints
+from keyreel.stages.points.layout import ORIGINAL_SCALES
 from measuring import DATA, KEYREEL, WORK, called, fresh, main, show, timed
 
 _STORE = WORK / "store"
@@ -182,8 +182,8 @@ def features(repeats: int) -> None:
         frames = [frame.to_ndarray(format="gray") for frame in video.decode(video=0)] * 20
     rows = []
     for name, descriptor in (
-        ("points at 160x120", Points()),
-        ("the same, with the original's six scales", Points(ORIGINAL_SCALES)),
+        ("points at 160x120", InterestPoints()),
+        ("the same, with the original's six scales", InterestPoints(ORIGINAL_SCALES)),
     ):
         describer, started = descriptor.start((160, 120)), time.perf_counter()
         with threadpool_limits(1):
@@ -243,20 +243,20 @@ def protocol(repeats: int) -> None:
     found = {}
 
     def evaluate() -> None:
-        with connect(ClusterSettings(workers=2), light=False) as driver:
-            shards = driver.run(
+        with connect(ClusterSettings(workers=2), light=False) as runner:
+            shards = runner.run(
                 keep(
                     [
-                        Task(_generated_examples, range(at, at + 120), truth)
+                        task(_generated_examples, range(at, at + 120), truth)
                         for at in range(0, 3480, 120)
                     ]
                 )
             )
-            syllabus = Syllabus(truth, np.arange(3480) // 4, ActionSettings())
+            labelled = Labels(truth, np.arange(3480) // 4, ActionSettings())
             names = [f"action{n}" for n in range(48)]
             found.update(
-                Classroom(
-                    driver, shards, syllabus, names, np.full(3480, 300), np.full(3480, 12)
+                TrainingRun(
+                    runner, shards, labelled, names, np.full(3480, 300), np.full(3480, 12)
                 ).table()
             )
 

@@ -13,7 +13,7 @@ import pytest
 import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import assert_events, cli, stamps, table, times_of
-from keyreel.labels import read as read_labels
+from keyreel.sources.labels import read as read_labels
 
 WAVES = {"entrance/20260504_213000.mp4": (4.4, 7.6), "entrance/20260504_213048.mp4": (4.4, 7.8)}
 VIDEO = "archive/entrance/20260504_213000.mp4"
@@ -37,7 +37,7 @@ def test_the_demo_finds_each_wave_and_leaves_the_quiet_camera_quiet(demo):
     assert (found.hits.end_s - found.hits.start_s).between(1.5, 3.5).all()
     assert found.videos.set_index("video").keyframes.filter(like="storeroom").tolist() == [0, 0, 0]
     rows = table(demo / "actions.csv")
-    assert list(rows[0]) == ["video", "action", "score", "detected"]
+    assert list(rows[0]) == ["video", "action", "score", "detected", "recording", "model"]
     assert (
         [row["detected"] == "true" for row in rows]
         == [float(row["score"]) > 0 for row in rows]
@@ -96,7 +96,7 @@ def test_saved_hits_keep_to_the_videos_that_they_were_found_in(demo, clip, tmp_p
 
 def test_long_videos_are_searched_in_blocks_with_the_same_result(demo, tmp_path, monkeypatch):
     whole = keyreel.actions.search(demo / "waving.model", demo / VIDEO, tmp_path / "whole").hits
-    monkeypatch.setattr("keyreel.graphs.searching._BLOCK_S", 5.0)
+    monkeypatch.setattr("keyreel.stages.actions.tasks._BLOCK_S", 5.0)
     assert keyreel.actions.search(
         demo / "waving.model", demo / VIDEO, tmp_path / "cut"
     ).hits.equals(whole)

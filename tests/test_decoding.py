@@ -71,11 +71,9 @@ def test_cuts_between_spans_change_no_feature(streams, tmp_path, monkeypatch):
     monkeypatch.setattr(spans, "_SHORTEST", 3)
     monkeypatch.setattr("keyreel.store.table._CHUNK_BYTES", 8 * 1536)
     cut = keyreel.summarize(streams, tmp_path / "cut", full_decode=True)
+    monkeypatch.undo()  # readers take the chunks' shape from the arrays
     for video in STREAMS:
-        found = cut.features(video)
-        with monkeypatch.context() as patch:
-            patch.setattr("keyreel.store.table._CHUNK_BYTES", 12 << 20)
-            assert whole.features(video).equals(found), video
+        assert whole.features(video).equals(cut.features(video)), video
 
 
 def test_the_awkward_files_give_what_is_expected_of_them(shared, tmp_path):

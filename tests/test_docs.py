@@ -10,7 +10,8 @@ import msgspec
 import pytest
 
 from helpers import BIN, ROOT
-from keyreel import settings, workflow
+from keyreel.core import settings
+from keyreel.sources import workflow
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SECTIONS = {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import keyreel
 from footage import EVENTS, SIZE, crossing, scene, write_video
 from helpers import assert_events, table, times_of
-from keyreel.summary import events, stretches
+from keyreel.stages.keyframes import by_events, stretches
 
 
 def clock(text, place=(8, 22)):
@@ -181,7 +181,7 @@ def test_the_cap_keeps_the_strongest_events_and_says_so(tmp_path):
         ),
     )
     (result,) = keyreel.summarize(video, tmp_path / "out").results
-    assert len(result.keyframes) == events.cap(52, 1) == 14
+    assert len(result.keyframes) == by_events.cap(52, 1) == 14
     assert "6 fainter events are past the cap" in result.message
 
 

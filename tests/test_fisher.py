@@ -12,10 +12,10 @@ from sklearn.mixture import GaussianMixture
 import keyreel
 from footage import crossing, scene, write_video
 from helpers import need, stamps
-from keyreel.features import moments
-from keyreel.features.encoding import Mixture
-from keyreel.features.fisher import LocalDescriptors
-from keyreel.features.picture import Picture
+from keyreel.core.picture import Picture
+from keyreel.stages.fisher import moments
+from keyreel.stages.fisher.descriptor import LocalDescriptors
+from keyreel.stages.fisher.encoding import Mixture
 
 
 @given(st.integers(0, 10**6))

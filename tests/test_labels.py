@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keyreel import KeyreelError, labels
+from keyreel import KeyreelError
+from keyreel.sources import labels
 
 CLEAN = "video,start_s,end_s,label,group\nsub/a.mp4,1.5,62.5,fall,g\nsub/a.mp4,1.5,62.5,walk,g\nbé.mp4,,,,\n"
 

@@ -14,8 +14,8 @@ from distributed import Client, LocalCluster
 import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import ROOT, table, write_workflow
-from keyreel import labels
 from keyreel.api import nightly
+from keyreel.sources import labels
 
 CASES = int(os.environ.get("KEYREEL_MUTATIONS", 28))
 """For each kind of input. Set it to 400 for the full run."""
@@ -154,7 +154,7 @@ def test_models(demo, clip, tmp_path, client):
             assert str(tmp_path / "model") in str(error)
 
 
-def test_stores_and_ledgers(tmp_path, client):
+def test_stores_and_catalogs(tmp_path, client):
     write_video(tmp_path / "footage/v.mp4", crossing([(1, 2)], 4, (96, 64)))
     out = tmp_path / "review"
     expected = keyreel.run(write_workflow(tmp_path, "\n[summary]\nk = 3")).keyframes
@@ -163,7 +163,7 @@ def test_stores_and_ledgers(tmp_path, client):
     workflow = write_workflow(tmp_path, "\n[summary]\nk = 3")
     victims = sorted(
         path
-        for folder in ("store", "ledger")
+        for folder in ("store", "catalog")
         for path in (out / folder).rglob("*")
         if path.is_file()
     )

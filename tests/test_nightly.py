@@ -12,8 +12,13 @@ from distributed import Client
 import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import ROOT, cli, stamps, table, write_workflow
-from keyreel import clock
 from keyreel.api import nightly
+from keyreel.core import clock
+
+BOOKKEEPING = {
+    "catalog": ("catalog.sqlite", "copy.sqlite", "seal.json"),
+    "store": (".keyreel-lock",),
+}
 
 
 def done(results):
@@ -38,13 +43,14 @@ def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
         "index.html",
         "summary.json",
         ".keyreel-lock",
+        *(f"{folder}/{name}" for folder, names in BOOKKEEPING.items() for name in names),
     }
 
     copy_to(clip, tmp_path / "footage/door/3.mp4")
     write_video(tmp_path / "footage/door/1.mp4", crossing([]))
     assert list(nightly.dry_run(workflow))[:2] == [
-        "process site/door/1.mp4: file changed",
         "process site/door/3.mp4: new",
+        "process site/door/1.mp4: file changed",
     ]
     assert done(keyreel.run(workflow)) == ["site/door/1.mp4", "site/door/3.mp4"]
     assert [
@@ -58,13 +64,13 @@ def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
     assert next(nightly.dry_run(workflow)) == "process site/yard/1.mp4: settings changed"
     assert done(keyreel.run(workflow)) == ["site/yard/1.mp4"]
     assert stamps(out, "store/*/features/**/*") == features
-    assert [row["keyframes"] for row in table(out / "videos.csv")] == ["0", "2", "2", "0"]
+    assert [row["keyframes"] for row in table(out / "videos.csv")] == ["2", "0", "2", "2", "0"]
     record = json.loads(sorted(out.glob("runs/*.json"))[0].read_text())
     assert (
         record["processed"]["hours"] == pytest.approx(30 / 3600) and record["seconds"]["decode"] > 0
     )
     assert "site/door/1.mp4: ok, 2 key-frames" in sorted(out.glob("runs/*.log"))[0].read_text()
-    assert "On record: 4 videos" in cli("status", out).stdout
+    assert "On record: 5 videos" in cli("status", out).stdout
 
 
 def test_summary_and_actions_share_one_decode_and_a_new_model_decodes_nothing(
@@ -91,8 +97,9 @@ def test_summary_and_actions_share_one_decode_and_a_new_model_decodes_nothing(
     assert len(keyreel.run(workflow).new) == 1
     assert len(decodes) == 1 and stamps(tmp_path, "review/store/*/summary/**/*") == summary
     assert (
-        keyreel.run(write_workflow(tmp_path)).hits.empty
-        and table(tmp_path / "review/hits.csv") == []
+        len(keyreel.run(write_workflow(tmp_path)).hits)
+        == len(table(tmp_path / "review/hits.csv"))
+        == 1
     )
 
 
@@ -109,6 +116,7 @@ def test_a_file_being_written_is_pending_until_it_settles(clip, tmp_path):
     assert sorted(keyreel.run(workflow).videos[["video", "status"]].values.tolist()) == [
         ["site/future.mp4", "ok"],
         ["site/growing.mp4", "ok"],
+        ["site/temporary.mp4", "failed"],
     ]
 
 
@@ -136,20 +144,20 @@ def test_results_outlive_footage_and_an_unmounted_source_until_they_are_pruned(c
 def test_only_a_new_failure_fails_the_run_and_a_lasting_one_stops_costing_time(
     clip, tmp_path, monkeypatch
 ):
-    from keyreel.errors import DecoderError
-    from keyreel.graphs import decoding
+    from keyreel.core.errors import DecoderError
+    from keyreel.engine import opening
 
     copy_to(clip, tmp_path / "footage/flaky.mp4")
     (tmp_path / "footage/text.mp4").write_text("not a video")
     workflow = write_workflow(tmp_path)
 
-    def probed(job, probe=decoding.probed):
+    def probed(job, probe=opening._open_video):
         if "flaky" in job.source.name:
             raise DecoderError("The decoder crashed.")
         return probe(job)
 
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "probed", probed)
+        patch.setattr(opening, "_open_video", probed)
         runs = [keyreel.run(workflow) for _ in range(4)]
     assert [(len(each.new), len(each.problems)) for each in runs] == [
         (2, 2),
@@ -157,7 +165,7 @@ def test_only_a_new_failure_fails_the_run_and_a_lasting_one_stops_costing_time(
         (1, 0),
         (0, 0),
     ]
-    monkeypatch.setattr("keyreel.api.agenda._DAY_S", 0)
+    monkeypatch.setattr("keyreel.engine.due._DAY_S", 0)
     assert [(each.video, each.status) for each in keyreel.run(workflow).new] == [
         ("site/flaky.mp4", "ok")
     ]
@@ -169,7 +177,7 @@ def test_a_lost_catalog_and_lost_tables_are_rebuilt_from_the_records(clip, tmp_p
     keyreel.run(workflow)
     tables = (out / "keyframes.csv").read_bytes()
     (tmp_path / "footage/a/1.mp4").unlink()
-    (out / "ledger/catalog.json").write_text("{")
+    (out / "catalog/catalog.sqlite").unlink()
     for name in ("keyframes.csv", "index.html"):
         (out / name).unlink()
     assert done(keyreel.run(workflow)) == []
@@ -287,7 +295,7 @@ def test_workers_with_another_keyreel_are_refused_before_any_work(clip, tmp_path
     import servers
 
     shutil.copytree(ROOT / "pipeline/keyreel", tmp_path / "other/keyreel")
-    (tmp_path / "other/keyreel/version.py").write_text(
+    (tmp_path / "other/keyreel/core/version.py").write_text(
         'VERSION = "0.0.1"\nSTORE_FORMAT = MODEL_FORMAT = 1\n'
     )
     with servers.DaskCluster(tmp_path / "dask", {"PYTHONPATH": str(tmp_path / "other")}) as cluster:
@@ -335,23 +343,17 @@ def test_a_failure_is_still_news_after_a_run_that_was_stopped(tmp_path, monkeypa
     (tmp_path / "footage").mkdir()
     (tmp_path / "footage/text.mp4").write_text("not a video")
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr("keyreel.report.publish.publish", None)
+        patch.setattr("keyreel.review.publish.publish", None)
         keyreel.run(write_workflow(tmp_path))
     assert [len(keyreel.run(tmp_path / "nightly.toml").problems) for _ in range(2)] == [1, 0]
 
 
-def test_a_damaged_record_is_reported_and_its_videos_are_read_again(clip, tmp_path):
-    copy_to(clip, tmp_path / "footage/v.mp4")
-    keyreel.run(workflow := write_workflow(tmp_path))
-    next(tmp_path.glob("review/ledger/*.shard.json")).write_text("[")
-    (tmp_path / "review/index.html").unlink()
-    assert "was damaged" in keyreel.run(workflow).notices[0]
-    assert len(keyreel.run(workflow).keyframes) == 2
-
-
-def test_a_single_call_cannot_write_into_a_nightly_archive(clip, tmp_path):
+def test_single_calls_and_a_workflow_add_to_one_output(clip, tmp_path):
     copy_to(clip, tmp_path / "footage/v.mp4")
     keyreel.summarize(clip, tmp_path / "review")
-    assert keyreel.run(write_workflow(tmp_path)).videos.video.tolist() == ["site/v.mp4"]
-    with pytest.raises(keyreel.KeyreelError, match="is kept by `keyreel run`"):
-        keyreel.summarize(clip, tmp_path / "review")
+    assert keyreel.run(write_workflow(tmp_path)).videos.video.tolist() == ["clip.mp4", "site/v.mp4"]
+    assert (
+        keyreel.summarize(tmp_path / "footage", tmp_path / "review")["v.mp4"].video == "site/v.mp4"
+    )
+    assert keyreel.run(write_workflow(tmp_path)).new == []
+    assert len(table(tmp_path / "review/keyframes.csv")) == 4

@@ -15,7 +15,6 @@ from playwright.sync_api import expect, sync_playwright
 import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import need, table, write_workflow
-from keyreel.store.ledger import page_of
 
 OFFLINE = [
     "--disable-background-networking",
@@ -89,7 +88,7 @@ def test_filters(page, demo):
 
 def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, demo):
     result = keyreel.open(demo)["site/entrance/20260504_213000.mp4"]
-    page.goto((demo / page_of(result.video)).as_uri())
+    page.goto((demo / result.page).as_uri())
     while "picture" not in page.evaluate("document.activeElement.className"):
         page.keyboard.press("Tab")
     for key in ("Enter", "ArrowRight", "ArrowRight", "ArrowLeft"):
@@ -236,11 +235,13 @@ def test_exports(clip, tmp_path):
     assert cv2.imread(str(sheet)).shape[1] > 2 * 320
     assert seconds(recap) == pytest.approx(8, abs=0.7)
     keyreel.summarize(tmp_path / "in", out, recap="day")
-    (day,) = out.glob("recaps/*")
+    (day,) = out.glob("recaps/*.day.mp4")
     assert (
         seconds(day) == pytest.approx(16, abs=1.4) and day.name in (out / "index.html").read_text()
     )
-    assert not sheet.exists()
+    assert sheet.exists() and recap.exists()
+    keyreel.summarize(tmp_path / "in", out, k=1)  # they would show frames that are no longer chosen
+    assert not sheet.exists() and not recap.exists()
 
 
 def test_a_notebook_shows_key_frames_and_saliency(page, clip, tmp_path):
@@ -252,7 +253,7 @@ def test_a_notebook_shows_key_frames_and_saliency(page, clip, tmp_path):
     )
     expect(page.get_by_role("img", name="Saliency over time")).to_be_visible()
     assert results.saliency("clip.mp4").max() == 1
-    page.goto((tmp_path / page_of("clip.mp4")).as_uri())
+    page.goto((tmp_path / results["clip.mp4"].page).as_uri())
     expect(page.locator(".spectrum")).to_be_hidden()
     page.get_by_text("Singular values and their Jenks band").click()
     expect(page.locator(".spectrum")).to_be_visible()

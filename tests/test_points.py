@@ -6,15 +6,20 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from footage import crossing, write_video
-from keyreel.features import harris, histograms
-from keyreel.features.picture import Picture
-from keyreel.features.point_layout import ORIGINAL_SCALES
-from keyreel.features.points import Points
-from keyreel.graphs import learning
-from keyreel.graphs.job import Job, Order
-from keyreel.graphs.plans import run_here
-from keyreel.inputs import gather
-from keyreel.settings import CameraSettings
+from keyreel.core.picture import Picture
+from keyreel.core.settings import CameraSettings
+from keyreel.core.steps import run_locally
+from keyreel.engine.graph import for_video
+from keyreel.engine.jobs import Job
+from keyreel.engine.opening import open_input
+from keyreel.sources.listing import gather
+from keyreel.stages.points import harris, histograms
+from keyreel.stages.points.descriptor import InterestPoints
+from keyreel.stages.points.layout import ORIGINAL_SCALES
+from keyreel.stages.points.reading import StoredPoints
+from keyreel.stages.points.stage import Points
+from keyreel.stages.registry import Plan
+from keyreel.stages.request import Request
 from keyreel.video import spans
 
 
@@ -33,7 +38,7 @@ def points_in(frames, descriptor):
 def test_we_find_the_original_detectors_points(shared, name):
     with av.open(str(shared / f"reference/stip/{name}.avi")) as video:
         frames = [frame.to_ndarray(format="gray") for frame in video.decode(video=0)]
-    frame, places, _ = points_in(frames, Points(ORIGINAL_SCALES))
+    frame, places, _ = points_in(frames, InterestPoints(ORIGINAL_SCALES))
     _, x, y, t, sigma_squared, tau_squared = np.loadtxt(shared / f"reference/stip/{name}.txt")[
         :, :6, None
     ].swapaxes(0, 1)
@@ -50,7 +55,7 @@ def test_a_point_marks_where_and_when_motion_reverses_and_its_flow_says_which_wa
         )
         for t in range(60)
     ]
-    frame, places, descriptors = points_in(frames, Points())
+    frame, places, descriptors = points_in(frames, InterestPoints())
     strongest = np.abs(frame - 30).argmin()
     assert abs(frame[strongest] - 30) <= 1
     assert places[strongest, :2] * (160, 120) == pytest.approx((98, 50), abs=4)
@@ -103,14 +108,16 @@ def test_a_still_or_tiny_video_has_a_row_for_each_frame_and_no_points(count):
     assert not len(
         points_in(
             [np.random.default_rng(0).integers(256, size=(60, 80), dtype=np.uint8)] * count,
-            Points(),
+            InterestPoints(),
         )[0]
     )
 
 
 def stored(video, store, **camera):
-    job = Job(gather([video]).sources[0], Order(str(store), camera=CameraSettings(**camera)))
-    return run_here(learning.stored_points(job))
+    request = Request(str(store), camera=CameraSettings(**camera))
+    opened = open_input(Job(gather([video]).sources[0], Plan(request, (Points(exact=False),))))
+    table = run_locally(for_video(opened, 0))["points"]
+    return StoredPoints.of(opened.identity.footage, table, request.camera)
 
 
 def test_a_cut_between_spans_changes_no_point(tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import pytest
 
 import keyreel
 from helpers import cli
-from keyreel.settings import METHODS
-from keyreel.summary import genetic, kmeans, rpca, salient_local, sparse
+from keyreel.core.settings import METHODS
+from keyreel.stages.keyframes import genetic, kmeans, rpca, salient_local, sparse
 
 RANDOM = np.random.default_rng(0)
 

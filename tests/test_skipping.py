@@ -7,7 +7,9 @@ import pytest
 import keyreel
 from footage import crossing, write_video
 from helpers import assert_events, times_of
-from keyreel.columns import State
+from keyreel.core.columns import State
+from keyreel.core.picture import Picture
+from keyreel.stages.motion.activity import Activity
 from keyreel.video.idle import MOST_SPOTS
 from keyreel.video.index import FLAGS, NUMBER, Flag, PacketRun, flagged
 from keyreel.video.probe import probe
@@ -95,16 +97,20 @@ def test_the_papers_method_sees_every_frame_and_the_mode_is_in_the_fingerprint(t
     ] == [True, False, True, False, False]
 
 
-def test_decoded_rows_are_the_very_ones_that_a_full_decode_gives(tmp_path):
-    """Any difference would put some faint event on the other side of a threshold."""
+def test_a_full_decode_sees_exact_pixels(tmp_path):
     video = write_video(
         tmp_path / "v.mp4", crossing([(0.5, 1.5)], 2, (1280, 720), noise=4), crf="22"
     )
-    quick, full, deblocked = (
-        keyreel.summarize(video, tmp_path / "out", **options).features("v.mp4").features
-        for options in ({}, {"full_decode": True}, {"sensitivity": 2})
+    with av.open(str(video)) as source:
+        describer = Activity().start((1280, 720))
+        frames = [frame.to_ndarray() for frame in source.decode(video=0)][::5]
+    planes = ((each[:720], *each[720:].reshape(2, 360, 640)) for each in frames)
+    exact = [describer.push(Picture(each))[0]["features"] for each in planes]
+    quick, full = (
+        keyreel.summarize(video, tmp_path / "out", full_decode=mode).features("v.mp4").features
+        for mode in (False, True)
     )
-    assert quick.equals(full) and not quick.equals(deblocked)
+    assert np.array_equal(full, exact) and not np.array_equal(quick, exact)
 
 
 @pytest.mark.parametrize("b_frames", [0, 3])
@@ -112,7 +118,7 @@ def test_a_spot_check_sees_what_sizes_do_not_whatever_packets_it_leaps(tmp_path,
     """Sizes are overruled: all is called quiet, although a box stands there from frame 80 to 89."""
     images = crossing([(3.2, 3.6)], 8, box=(0.05, 0.05), travel=0, noise=0)
     video = write_video(tmp_path / "v.mp4", images, gop=50, b_frames=b_frames)
-    *_, (_, packets) = probe(str(video), None)
+    *_, (_, packets, _) = probe(str(video), None)
     packets[~flagged(packets, Flag.KEY), FLAGS] = Flag.QUIET
     arrival = int(np.flatnonzero((packets[:, NUMBER] >= 80) & (packets[:, NUMBER] < 90))[0])
 

@@ -38,7 +38,16 @@ def test_outputs(clip, tmp_path):
         ("message", ""),
     ]
     frames = table(out / "keyframes.csv")
-    assert list(frames[0]) == ["video", "frame", "time_s", "start_s", "end_s", "score", "image"]
+    assert list(frames[0]) == [
+        "video",
+        "frame",
+        "time_s",
+        "start_s",
+        "end_s",
+        "score",
+        "image",
+        "recording",
+    ]
     np.testing.assert_allclose(
         [(float(row["start_s"]), float(row["end_s"])) for row in frames], EVENTS, atol=0.5
     )
@@ -91,13 +100,13 @@ def test_the_environments_scheduler_is_used(clip, tmp_path, cluster):
 
 def test_a_rerun_starts_no_cluster_and_another_k_keeps_the_features(clip, tmp_path):
     keyreel.summarize(clip, tmp_path, k=5)
-    features, everything = stamps(tmp_path, "store/*/features/**/*"), stamps(tmp_path, "st*/**/*")
+    features, everything = stamps(tmp_path, "store/*/features/**/*"), stamps(tmp_path, "st*/*/**/*")
     script = (
         f"import keyreel, sys; keyreel.summarize({str(clip)!r}, {str(tmp_path)!r}, k=5); "
         "print(sorted({'dask', 'av', 'zarr'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
-    assert stamps(tmp_path, "st*/**/*") == everything
+    assert stamps(tmp_path, "st*/*/**/*") == everything
     (result,) = keyreel.summarize(clip, tmp_path, k=3).results
     assert stamps(tmp_path, "store/*/features/**/*") == features != {}
     assert set(stamps(tmp_path, "stills/*/*.jpg")) == result.files()
@@ -114,7 +123,7 @@ def test_a_changed_file_and_a_lost_still_are_noticed(clip, tmp_path):
     assert still.read_bytes() == content
     write_video(video, crossing(EVENTS[:1], row=0.1))
     assert_events(times_of(keyreel.summarize(video, tmp_path / "out").results[0]), EVENTS[:1])
-    assert not still.exists() or still.read_bytes() != content
+    assert still.read_bytes() == content
 
 
 @pytest.mark.parametrize("stage", ["features", "time", "index/packets"])
@@ -151,16 +160,14 @@ def test_bad_inputs_cost_only_themselves(clip, tmp_path):
         "text.mp4": "Not a video",
         "nan.npy": "Row 31 holds NaN",
         "flat.npy": "(frame, feature)",
-        "objects.npy": "matrix",
+        "objects.npy": "Holds object values",
         "pipe.mp4": "pipe",
     }
     done = cli("summarize", clip, *causes, "-o", "out", status=1, cwd=tmp_path)
     rows = {row["video"]: row for row in table(tmp_path / "out/videos.csv")}
     assert rows.pop("clip.mp4")["keyframes"] == "2"
     for name, cause in causes.items():
-        assert rows[name]["status"] == "failed" and cause in rows[name]["message"] + " matrix" * (
-            name == "objects.npy"
-        )
+        assert rows[name]["status"] == "failed" and cause in rows[name]["message"]
         assert f"{name}: failed: {rows[name]['message']}" in done.stderr
     cli("summarize", clip, *causes, "-o", "out", status=1, cwd=tmp_path)
 
@@ -196,6 +203,8 @@ def test_names_of_files_folders_globs_and_collisions(clip, tmp_path):
     (tmp_path / "c/d/loop").symlink_to(tmp_path / "c")
 
     def names(*inputs):
+        if (tmp_path / "c/out").exists():  # a file that is on record keeps its name
+            keyreel.forget(tmp_path / "c/out")
         return sorted(
             keyreel.summarize(
                 [tmp_path / each for each in inputs], tmp_path / "c/out", recap="video"
@@ -256,17 +265,27 @@ def test_help_is_light_and_every_command_has_an_example():
     script = "import sys, keyreel.cli.main; print({'numpy', 'dask', 'jinja2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
     actions = [f"actions {name}" for name in ("train", "search", "explain", "evaluate")]
-    for command in ("", "demo", "summarize", "evaluate", "run", "status", "actions", *actions):
+    for command in (
+        "",
+        "demo",
+        "summarize",
+        "evaluate",
+        "run",
+        "status",
+        "forget",
+        "actions",
+        *actions,
+    ):
         assert f"Example:\n    keyreel {command}" in subprocess.check_output(
             [BIN / "keyreel", *command.split(), "--help"], text=True
         )
 
 
 def test_a_glob_lists_each_video_once_and_leaves_out_what_a_folder_would(tmp_path):
-    from keyreel.inputs import gather
+    from keyreel.sources.listing import gather
 
     wanted = ["Front door/b.mp4", "Front/a.mp4", "out/videos/mine.mp4"]
-    for name in (*wanted, "@eaDir/t.mp4", "out/recaps/r.mp4", "out/.keyreel-lock"):
+    for name in (*wanted, "@eaDir/t.mp4", "out/recaps/r_mp4-0123456789ab.mp4", "out/.keyreel-lock"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     for pattern in ("", "*", "**", "**/*", "**/*.mp4"):
@@ -286,8 +305,8 @@ def test_a_mask_over_a_dark_corner_is_no_dead_camera(tmp_path):
 
 def test_a_summary_that_failed_is_not_made_good_by_a_search(demo, clip, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("keyreel.graphs.summaries.summarize", None)
-        assert keyreel.summarize(clip, tmp_path).results[0].may_pass
+        patch.setattr("keyreel.stages.keyframes.tasks.stored_summary", None)
+        assert keyreel.summarize(clip, tmp_path).results[0].problem.retryable
     keyreel.actions.search(demo / "waving.model", clip, tmp_path)
     assert len(keyreel.summarize(clip, tmp_path).keyframes) == 2
 
@@ -295,8 +314,8 @@ def test_a_summary_that_failed_is_not_made_good_by_a_search(demo, clip, tmp_path
 def test_the_dashboard_is_served_on_loopback_on_request():
     from urllib.request import ProxyHandler, build_opener
 
-    from keyreel.graphs.cluster import connect
-    from keyreel.settings import ClusterSettings
+    from keyreel.core.settings import ClusterSettings
+    from keyreel.engine.cluster import connect
 
     port = servers.free_port()
     with connect(ClusterSettings(dashboard=str(port)), light=True):

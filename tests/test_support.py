@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, matthews_corrcoef
 from sklearn.svm import SVC
 
-from keyreel import scores
-from keyreel.retrieval import kernels, points, splits, support, training, vocabulary
+from keyreel.core import metrics as scores
+from keyreel.stages.actions import kernels, points, splits, support, training, vocabulary
 
 seeds = st.integers(0, 10**6)
 
@@ -31,7 +31,7 @@ def test_supports_sum_to_scikit_learns_decision(seed, regime):
     counts, truth = random.poisson(1.0, (45, 16)), np.arange(30) % 3 == 0
     counts[[4, 40]] = 0  # clips with no points
     histograms = support.normalised(counts)
-    lesson = training.Lesson.of(counts[:30], counts[:30].sum(axis=1), np.arange(30), None)
+    lesson = training.TrainingSet.of(counts[:30], counts[:30].sum(axis=1), np.arange(30), None)
     ours = training.classifiers(lesson, truth, ["plain"], 0)["plain"].first
     theirs = SVC(kernel=kernel, C=1, shrinking=False).fit(histograms[:30], truth)
     supports = ours.support(histograms, regime)

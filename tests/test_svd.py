@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 import keyreel
 import paper
-from keyreel.graphs import methods, svd
-from keyreel.graphs.plans import fetch_all, keep, run_here
+from keyreel.core.settings import SummarySettings
+from keyreel.core.steps import fetch_all, keep, run_locally
+from keyreel.linalg import svd
 from keyreel.linalg.band import middle_band
-from keyreel.settings import SummarySettings
+from keyreel.stages.keyframes import methods, salient_svd
 from keyreel.store.matrix import Matrix, ReadyMatrix
-from keyreel.summary import salient_svd
 
 
 class InBlocks(Matrix):
@@ -39,8 +39,8 @@ def randomized(monkeypatch):
 def assert_matches_paper(values, block_rows, count=10):
     matrix, dense = InBlocks(values, block_rows), values.astype(np.float32).astype(float)
     parts = svd.Parts.of(matrix)
-    question = methods.Question(matrix, SummarySettings(k=count, alpha=0.5))
-    saliency, spectrum, factors = run_here(methods.band_saliency(parts, question))
+    selection = methods.Selection(matrix, SummarySettings(k=count, alpha=0.5))
+    saliency, spectrum, factors = run_locally(methods.band_saliency(parts, selection))
     for ours, true in zip(
         spectrum.band, paper.jenks_band(np.linalg.svd(dense, compute_uv=False)), strict=True
     ):
@@ -48,14 +48,14 @@ def assert_matches_paper(values, block_rows, count=10):
     expected = paper.saliency(dense, spectrum.band, 50)
     assert np.abs(saliency - expected).max() < 1e-3
     weights = salient_svd.frame_weights(saliency, 0.5)
-    draws = run_here(
-        fetch_all(run_here(methods.draw_by_leverage(parts, weights, count, 0, factors)))
+    draws = run_locally(
+        fetch_all(run_locally(methods.draw_by_leverage(parts, weights, count, 0, factors)))
     )
     expected = paper.leverage(dense * (0.5 + 0.5 * expected)[:, None], count)
     assert (
         np.abs(np.concatenate([each for _, each in draws]) - expected).max() < 1e-3 * expected.max()
     )
-    return run_here(keep([run_here(methods.by_salient_svd(question))]))[0].rows.tolist()
+    return run_locally(keep([run_locally(methods.by_salient_svd(selection))]))[0].rows.tolist()
 
 
 def test_randomized_path_matches_the_dense_paper_on_real_matrices(shared, randomized):
@@ -80,8 +80,8 @@ def test_every_chunking_and_the_exact_path_choose_the_same_frames(power, monkeyp
 
 def band_of(values):
     matrix = InBlocks(values, 500)
-    return run_here(
-        methods.band_saliency(svd.Parts.of(matrix), methods.Question(matrix, SummarySettings()))
+    return run_locally(
+        methods.band_saliency(svd.Parts.of(matrix), methods.Selection(matrix, SummarySettings()))
     )[1]
 
 

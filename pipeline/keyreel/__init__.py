@@ -3,16 +3,18 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from keyreel.errors import KeyreelError
-from keyreel.version import VERSION as __version__
+from keyreel.core.errors import KeyreelError
+from keyreel.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from keyreel import actions
     from keyreel.api.decompose import decompose
     from keyreel.api.demo import demo
     from keyreel.api.evaluate import evaluate
+    from keyreel.api.forget import forget
     from keyreel.api.nightly import run
     from keyreel.api.results import Results, open
+    from keyreel.api.status import status
     from keyreel.api.summarize import summarize
 
 __all__ = [
@@ -23,8 +25,10 @@ __all__ = [
     "decompose",
     "demo",
     "evaluate",
+    "forget",
     "open",
     "run",
+    "status",
     "summarize",
 ]
 _HOMES = {"run": "nightly", "open": "results", "Results": "results"}
@@ -37,3 +41,7 @@ def __getattr__(name: str) -> Any:
     if name == "actions":
         return importlib.import_module("keyreel.actions")
     return getattr(importlib.import_module(f"keyreel.api.{_HOMES.get(name, name)}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

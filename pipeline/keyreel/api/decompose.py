@@ -1,19 +1,19 @@
 """`keyreel.decompose`."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import msgspec
 import numpy as np
 import xarray
 
-from keyreel import files, settings
-from keyreel.api import session
-from keyreel.errors import KeyreelError, VideoError
-from keyreel.graphs import decompose as plans
-from keyreel.graphs import svd
-from keyreel.graphs.cluster import connect
-from keyreel.settings import ClusterSettings, Seed, Settings
+from keyreel.api.options import ClusterOptions, shows_settings
+from keyreel.core import files, settings
+from keyreel.core.errors import KeyreelError, VideoError, plain_errors
+from keyreel.core.settings import ClusterSettings, Seed, Settings
+from keyreel.engine.cluster import connect
+from keyreel.linalg import svd
+from keyreel.linalg.decompose import factorize, parts_of_array
 from keyreel.store.matrix import ReadyMatrix
 
 
@@ -22,8 +22,9 @@ class _Request(Settings, frozen=True, kw_only=True):
     seed: Seed
 
 
+@shows_settings(ClusterOptions)
 def decompose(
-    features: Any, rank: int = 100, *, seed: int = 0, **cluster_options: Any
+    features: Any, rank: int = 100, *, seed: int = 0, **options: Unpack[ClusterOptions]
 ) -> xarray.Dataset:
     """The leading singular triplets and leverage scores of a (frame, feature) matrix, uncentred.
 
@@ -33,7 +34,7 @@ def decompose(
     `rank` components if the matrix has fewer.
     """
     request = settings.build(_Request, {"rank": rank, "seed": seed})
-    cluster = settings.build(ClusterSettings, cluster_options)
+    cluster = settings.build(ClusterSettings, options)
     path = files.absolute(features) if isinstance(features, str | os.PathLike) else None
     coordinates = {}
     if isinstance(features, xarray.DataArray):
@@ -45,15 +46,11 @@ def decompose(
         }
         features = features.data
     try:
-        with session.plain_errors():
+        with plain_errors():
             matrix = ReadyMatrix(path) if path else None
-            with connect(cluster, [path] if path else [], light=True) as driver:
-                parts = (
-                    svd.Parts.of(matrix)
-                    if matrix
-                    else plans.parts_of_array(features, driver.client)
-                )
-                left, values, right = driver.run(plans.factorize(parts, request.rank, request.seed))
+            with connect(cluster, [path] if path else [], light=True) as runner:
+                parts = svd.Parts.of(matrix) if matrix else parts_of_array(features, runner.client)
+                left, values, right = runner.run(factorize(parts, request.rank, request.seed))
     except VideoError as error:
         raise KeyreelError(f"{path or 'The array'}: {error}") from None
     variables = {

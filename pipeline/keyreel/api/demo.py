@@ -3,14 +3,15 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Unpack
 
-from keyreel import files, settings
-from keyreel.api import learning, nightly, session
+from keyreel.api import nightly, training
+from keyreel.api.options import ClusterOptions, shows_settings
 from keyreel.api.output import refuse_foreign
 from keyreel.api.results import Results
-from keyreel.errors import KeyreelError
-from keyreel.settings import ClusterSettings
+from keyreel.core import files, settings
+from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.settings import ClusterSettings
 from keyreel.video import helper
 
 _FILE_S = 24.0
@@ -21,7 +22,7 @@ _CAMERAS = {
     "storeroom": ("", "", ""),
 }
 """Each file's visitors: one who waves, one who stops, one who passes."""
-_LESSONS = ("wn", "pw", "nw", "wp", "ww", "np", "nn", "nn")
+_EXAMPLES = ("wn", "pw", "nw", "wp", "ww", "np", "nn", "nn")
 _WORKFLOW = """\
 # The demo's nightly job. Run it again with: keyreel run workflow.toml
 out = "."
@@ -38,11 +39,15 @@ name_time = "%Y%m%d_%H%M%S"
 _Visit = tuple[float, float, float, bool]
 
 
+@shows_settings(ClusterOptions)
 def demo(
-    out: files.PathLike = "keyreel-demo", *, progress: bool = False, **cluster_options: Any
+    out: files.PathLike = "keyreel-demo",
+    *,
+    progress: bool = False,
+    **options: Unpack[ClusterOptions],
 ) -> Results:
     """Write the archive, its labels, a model, a workflow and the results under `out`."""
-    settings.build(ClusterSettings, cluster_options)
+    settings.build(ClusterSettings, options)
     folder = files.absolute(out)
     if files.is_remote(folder):
         raise KeyreelError("The demo writes to a local folder. Give a path.")
@@ -54,17 +59,17 @@ def demo(
         for place, (camera, scripts) in enumerate(_CAMERAS.items())
         for number, script in enumerate(scripts)
     }
-    lessons = {
-        f"lessons/{number}.mp4": (number % 2, script) for number, script in enumerate(_LESSONS)
+    examples = {
+        f"lessons/{number}.mp4": (number % 2, script) for number, script in enumerate(_EXAMPLES)
     }
     clips = {
         name: (place, seed, _visits(script, seed))
-        for seed, (name, (place, script)) in enumerate((archive | lessons).items())
+        for seed, (name, (place, script)) in enumerate((archive | examples).items())
     }
     labels = "video,start_s,end_s,label\n" + "".join(
-        row for name in lessons for row in _label_rows(name, clips[name][2])
+        row for name in examples for row in _label_rows(name, clips[name][2])
     )
-    with session.plain_errors():
+    with plain_errors():
         refuse_foreign(folder)
         texts = {
             f"{folder}/workflow.toml": _WORKFLOW.encode(),
@@ -79,10 +84,8 @@ def demo(
             files.write(path, text)
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda name: _draw(f"{folder}/{name}", *clips[name]), clips))
-    learning.train(
-        f"{folder}/labels.csv", f"{folder}/waving.model", progress=progress, **cluster_options
-    )
-    return nightly.run(f"{folder}/workflow.toml", progress=progress, **cluster_options)
+    training.train(f"{folder}/labels.csv", f"{folder}/waving.model", progress=progress, **options)
+    return nightly.run(f"{folder}/workflow.toml", progress=progress, **options)
 
 
 def _visits(script: str, seed: int) -> list[_Visit]:

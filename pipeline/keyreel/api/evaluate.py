@@ -1,24 +1,28 @@
 """`keyreel.evaluate`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 
-from keyreel import files, labels, settings
-from keyreel.api import orders, session
-from keyreel.errors import KeyreelError
-from keyreel.graphs.job import Job, Order
-from keyreel.graphs.own import OwnFunction
-from keyreel.settings import CameraSettings, ClusterSettings, SummarySettings
-from keyreel.store import root
-from keyreel.store.lock import locked
+from keyreel.api import requests
+from keyreel.api.options import EvaluationOptions, shows_settings
+from keyreel.api.output import using_store
+from keyreel.core import files, settings
+from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.own_function import OwnFunction
+from keyreel.core.settings import CameraSettings, ClusterSettings, SummarySettings
+from keyreel.engine import session
+from keyreel.engine.jobs import Job
+from keyreel.sources import labels
+from keyreel.stages.base import FrameStage
+from keyreel.stages.registry import Plan
+from keyreel.stages.request import Request
 
 if TYPE_CHECKING:
-    from keyreel.graphs.scoring import Score
+    from keyreel.stages.keyframes.evaluation import Score, Trial
 
 DEFAULT_STORE = "keyreel-store"
 _SEEDS = 5
@@ -29,6 +33,7 @@ _WITH_ALPHA = ("salient-svd", "salient-local")
 Method = str | Callable[..., Any]
 
 
+@shows_settings(EvaluationOptions)
 def evaluate(
     segments: files.PathLike,
     method: Method | Sequence[Method] = "events",
@@ -36,7 +41,7 @@ def evaluate(
     sweep_alpha: bool = False,
     store: files.PathLike | None = None,
     progress: bool = False,
-    **options: Any,
+    **options: Unpack[EvaluationOptions],
 ) -> dict[str, Any]:
     """Score key-frame methods on labelled segments, always beside `uniform` and `random`.
 
@@ -44,48 +49,55 @@ def evaluate(
     has segments. The result is what `--json` prints: for each method, the Independence Ratio in
     percent, milliseconds a frame and the relative reconstruction error, per video and in the mean.
     """
-    own = orders.own_functions(options)
+    values: dict[str, Any] = dict(options)
+    own = requests.own_functions(values)
     summary, camera, cluster = settings.share_out(
-        options, SummarySettings, CameraSettings, ClusterSettings
+        values, SummarySettings, CameraSettings, ClusterSettings
     )
     if summary.k is not None or summary.model is not None:
         raise KeyreelError(
             "evaluate takes its count from the segments and favours no action: drop k and model."
         )
-    with session.plain_errors():
+    with plain_errors():
         examples = [example for example in labels.read(segments) if example.labels]
         if not examples:
             raise KeyreelError(f"{segments} has no labelled segment. Fill in the label column.")
         by_path: dict[str, list[labels.Example]] = {}
         for example in examples:
             by_path.setdefault(example.source.path, []).append(example)
-        # All methods are given the same rows, and the paper's must see every frame.
-        base = Order(
+        trials = _trials(
+            [method] if isinstance(method, str) or callable(method) else method,
+            summary,
+            sweep_alpha,
+        )
+        if set(trials) - {
+            "events",
+            "uniform",
+            "random",
+        }:  # all get the same rows, and these need every frame
+            camera = msgspec.structs.replace(camera, full_decode=True)
+        request = Request(
             files.absolute(store or DEFAULT_STORE), camera=camera, timeout_s=cluster.timeout_s
         )
-        base = orders.with_summary(base, summary, **own)
-        trials = _trials(
-            [method] if isinstance(method, str) or callable(method) else method, base, sweep_alpha
-        )
-        if set(trials) - {"events", "uniform", "random"}:
-            base = replace(base, camera=msgspec.structs.replace(camera, full_decode=True))
-        jobs = [
-            Job(source, base) for source in dict.fromkeys(example.source for example in examples)
-        ]
-        with locked(base.store):
-            root.prepare(base.store)
-            heavy = len(trials) > 3 or summary.features != "activity"
-            with session.cluster_for(jobs, cluster, [f"{base.store}/zarr.json"], heavy) as driver:
-                from keyreel.graphs import scoring
+        request = requests.with_summary(request, summary, **own)
+        from keyreel.stages.keyframes.evaluation import Evaluation
 
-                flat = tuple(order for repeats in trials.values() for order in repeats)
-                found = session.all_or_error(
-                    driver,
-                    orders.with_descriptors(driver, jobs),
-                    partial(scoring.score, flat, by_path),
-                    progress,
-                )
-    scores = {job.source.name: iter(found[job.source.path]) for job in jobs}
+        flat = tuple(trial for repeats in trials.values() for trial in repeats)
+        features = (stage for stage in Plan.of(request).stages if isinstance(stage, FrameStage))
+        plan = Plan(request, (*features, Evaluation(flat, request.features_stage, by_path)))
+        jobs = [
+            Job(source, plan) for source in dict.fromkeys(example.source for example in examples)
+        ]
+        with (
+            using_store(request.store),
+            session.cluster_for(
+                jobs, cluster, [f"{request.store}/zarr.json"], heavy=len(trials) > 3
+            ) as runner,
+        ):
+            found = session.all_or_error(runner, jobs, progress)
+    scores = {
+        job.source.name: iter(found[job.source.path].results[Evaluation.name]) for job in jobs
+    }
     return {
         "features": own["features"].name if own else summary.features,
         "segments": {job.source.name: len(by_path[job.source.path]) for job in jobs},
@@ -96,11 +108,17 @@ def evaluate(
     }
 
 
-def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str, list[Order]]:
-    """By the name in the table, one order for each seed."""
-    assert base.summary is not None
-    values = msgspec.structs.asdict(base.summary)
-    trials: dict[str, list[Order]] = {}
+def _trials(
+    asked: Sequence[Method], base: SummarySettings, sweep_alpha: bool
+) -> "dict[str, list[Trial]]":
+    """By the name in the table, one trial for each seed."""
+
+    def seeded(count: int, own: OwnFunction | None, **changes: object) -> "list[Trial]":
+        values = msgspec.structs.asdict(base) | changes
+        seeds = ((base.seed + number) % 2**31 for number in range(count))
+        return [(settings.build(SummarySettings, values | {"seed": seed}), own) for seed in seeds]
+
+    trials: dict[str, list[Trial]] = {}
     for method in [
         *(m for each in asked for m in (settings.METHODS if each == "all" else [each])),
         "uniform",
@@ -111,27 +129,12 @@ def _trials(asked: Sequence[Method], base: Order, sweep_alpha: bool) -> dict[str
             name = own.name
             while name in trials or name in settings.METHODS:
                 name += "*"
-            trials[name] = [
-                replace(
-                    base,
-                    method=own,
-                    summary=msgspec.structs.replace(base.summary, seed=base.summary.seed + n),
-                )
-                for n in range(_SEEDS)
-            ]
+            trials[name] = seeded(_SEEDS, own)
             continue
         for alpha in _ALPHAS if sweep_alpha and method in _WITH_ALPHA else (None,):
             changes = {"method": method} | ({} if alpha is None else {"alpha": alpha})
-            trials[method if alpha is None else f"{method} alpha={alpha:g}"] = [
-                replace(
-                    base,
-                    summary=settings.build(
-                        SummarySettings,
-                        values | changes | {"seed": (base.summary.seed + n) % 2**31},
-                    ),
-                )
-                for n in range(_SEEDS if method in _RANDOMIZED else 1)
-            ]
+            name = method if alpha is None else f"{method} alpha={alpha:g}"
+            trials[name] = seeded(_SEEDS if method in _RANDOMIZED else 1, None, **changes)
     return trials
 
 

@@ -3,122 +3,147 @@
 import contextlib
 import io
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Unpack
 
 import msgspec
 
-from keyreel import files, settings
-from keyreel import workflow as workflows
-from keyreel.api import session
-from keyreel.api.agenda import Agenda, Orders, draw_up
-from keyreel.api.output import Output, writing
+from keyreel.api import requests
+from keyreel.api.options import ClusterOptions, shows_settings
+from keyreel.api.output import Output, write_to
 from keyreel.api.results import Results
-from keyreel.records import Source
-from keyreel.report import words
-from keyreel.report.cards import Counts
-from keyreel.settings import ClusterSettings
-from keyreel.store.ledger import Ledger, Recipe, stamp_of
+from keyreel.core import files, settings
+from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.records import Problem
+from keyreel.core.settings import ClusterSettings
+from keyreel.engine import outcomes
+from keyreel.engine.worklist import Worklist, draw_up
+from keyreel.migration import outputs
+from keyreel.review import words
+from keyreel.review.cards import Counts
+from keyreel.sources import workflow as workflows
+from keyreel.sources.workflow import Workflow
+from keyreel.stages.registry import Plan
+from keyreel.stages.request import Request
 
-RUNS = "runs"
 _log = logging.getLogger("keyreel")
 
 
-def run(workflow: files.PathLike, *, progress: bool = False, **cluster_options: Any) -> Results:
-    """Do what is new or changed in a workflow's sources, and update its page and tables.
+@shows_settings(ClusterOptions)
+def run(
+    workflow: files.PathLike,
+    *,
+    retry: bool = False,
+    progress: bool = False,
+    **options: Unpack[ClusterOptions],
+) -> Results:
+    """Do what is new or changed in a workflow's sources, and update its pages and tables.
 
-    `cluster_options`, such as `workers` or `scheduler`, take the place of the file's.
+    With `retry`, every file that failed is tried again now. The settings take the place of the file's.
     """
-    with session.plain_errors():
-        plan = workflows.read(workflow)
-        if cluster_options:
-            plan = replace(
-                plan,
-                cluster=settings.build(
-                    ClusterSettings, {"timeout_s": plan.cluster.timeout_s} | cluster_options
-                ),
+    with plain_errors():
+        read = workflows.read(workflow)
+        if options:
+            cluster = settings.build(
+                ClusterSettings, {"timeout_s": read.cluster.timeout_s, **options}
             )
-        orders = Orders(plan)
-    with writing(orders.out, orders.store) as output:
-        record = f"{output.out}/{RUNS}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
-        output.ledger.mark_nightly()
-        with _logging_to(f"{record}.log"):
-            output.day_recaps = plan.exports.recap == "day"
-            agenda = draw_up(plan, orders, output.ledger)
-            known = _known_troubles(agenda, output)
-            _carry_out(agenda, output, plan.cluster, progress)
-            summary = output.publish(
-                output.new, plan.document, passed_over=agenda.passed_over, pruned=len(agenda.pruned)
+            read = replace(read, cluster=cluster)
+        plan_for = _plans_of(read)
+
+    def work(output: Output) -> Results:
+        with _logging_to(f"{output.out}/{output.log}"):
+            todo = draw_up(read, plan_for, output.catalog, "all" if retry else "when due")
+            _record_without_work(todo, output)
+            output.process(
+                [job for job, _ in todo.due], read.cluster, progress, read.exports.recap == "day"
             )
-            files.write(f"{record}.json", msgspec.json.encode(summary))
-            _log.info("Finished: %s", words.tally(Counts.of(output.new)))
-    problems = [
-        result
-        for result in output.new
-        if result.status in ("partial", "failed") and known.get(result.video) != result.status
-    ]
-    return Results(output.out, output.new, problems, output.notices)
+            output.remove(todo.pruned)
+            new = output.new()
+            record = output.publish(
+                new, new, read.document, passed_over=todo.passed_over, pruned=len(output.removed)
+            )
+            files.write(
+                f"{output.out}/{output.log.removesuffix('.log')}.json", msgspec.json.encode(record)
+            )
+            _log.info("Finished: %s", words.tally(Counts.of(new)))
+        problems = [
+            r for r in new if r.status in ("partial", "failed") and r.id not in output.repeats
+        ]
+        return Results(output.out, new, problems, output.notices, output.removed)
+
+    return write_to(read.out, read.store, "run", work)
 
 
-def dry_run(workflow: files.PathLike) -> Iterator[str]:
+def dry_run(workflow: files.PathLike, retry: bool = False) -> Iterator[str]:
     """Lines that say what `run` would do and why. Nothing is written."""
-    with session.plain_errors():
-        plan = workflows.read(workflow)
-        orders = Orders(plan)
-        agenda = draw_up(plan, orders, Ledger(orders.out))
-    yield from (f"process {job.source.name}: {reason}" for job, reason in agenda.due)
-    yield from (f"wait for {job.source.name}: still being written" for job in agenda.pending)
-    yield from (f"fail {job.source.name}: {problem}" for job, problem in agenda.unreadable)
-    yield from (f"prune {name}: its footage is gone" for name in agenda.pruned)
-    yield from agenda.notices
-    yield (
-        f"{len(agenda.due):,} to process, {len(agenda.pending):,} pending, "
-        f"{len(agenda.pruned):,} to prune, {agenda.current:,} up to date."
-    )
-
-
-def _known_troubles(agenda: Agenda, output: Output) -> dict[str, str]:
-    """The status that each unchanged file had before, so that only news fails the run."""
-    entries = (
-        (job.source, output.ledger.entries.get(job.source.name))
-        for job, _ in (*agenda.due, *agenda.unreadable)
-    )
-    return {
-        source.name: entry.status
-        for source, entry in entries
-        if entry and entry.stamp == stamp_of(source) and source.name not in output.unannounced
-    }
-
-
-def _carry_out(agenda: Agenda, output: Output, cluster: ClusterSettings, progress: bool) -> None:
-    _log.info(
-        "%d to process, %d pending, %d up to date",
-        len(agenda.due),
-        len(agenda.pending),
-        agenda.current,
-    )
-    output.notices += agenda.notices
-    for notice in agenda.notices:
-        _log.info("%s", notice)
-    for job in agenda.pending:
-        entry = output.ledger.entries.get(job.source.name)
-        if entry is None or entry.stamp != stamp_of(job.source):  # keep when it was first seen so
-            output.note(job, "pending", "Still being written. A later run will read it.")
-    for job, problem in agenda.unreadable:
-        output.note(job, "failed", problem)
-    for result in agenda.overtaken:
-        message = "It changed and was then removed. These results are from before the change."
-        output.ledger.put(
-            Source(result.video, result.path, 0, 0.0),
-            Recipe(None, None),
-            msgspec.structs.replace(result, status="partial", message=message),
+    with plain_errors():
+        read = workflows.read(workflow)
+        plan_for = _plans_of(read)
+        todo = outputs.read(
+            read.out,
+            lambda catalog: draw_up(read, plan_for, catalog, "all" if retry else "when due"),
         )
-    for name in (*agenda.forgotten, *agenda.pruned):
-        files.remove_tree(f"{output.store}/{files.slug(name)}")
-        output.ledger.drop(name, delete_files=True)
-    output.process([job for job, _ in agenda.due], cluster, progress)
+    yield from (f"process {job.source.name}: {reason}" for job, reason in todo.due)
+    yield from (f"wait for {job.source.name}: still being written" for job in todo.pending)
+    yield from (f"fail {job.source.name}: {problem}" for job, problem in todo.unreadable)
+    yield from (f"prune {name}: its footage is gone" for name in todo.pruned.values())
+    yield from todo.notices
+    yield (
+        f"{len(todo.due):,} to process, {len(todo.pending):,} pending, "
+        f"{len(todo.pruned):,} to prune, {todo.current:,} up to date."
+    )
+
+
+def _plans_of(workflow: Workflow) -> Callable[[str], Plan]:
+    """The plan for each folder. All settings and models are checked first."""
+    models = tuple(
+        requests.checked_model(workflow.located(path)) for path in workflow.document.models
+    )
+    for action, count in Counter(action for model in models for action in model.actions).items():
+        if count > 1:
+            raise KeyreelError(
+                f"{workflow.path}: two models know '{action}'. List one of them, or rename the action."
+            )
+
+    @cache
+    def plan_for(cameras: tuple[str, ...]) -> Plan:
+        summary, camera = workflow.settings_for(cameras)
+        request = Request(
+            store=workflow.store,
+            out=workflow.out,
+            camera=camera,
+            exports=workflow.exports,
+            models=models,
+            timeout_s=workflow.cluster.timeout_s,
+        )
+        try:
+            return Plan.of(requests.with_summary(request, summary))
+        except KeyreelError as error:
+            raise KeyreelError(f"{', '.join([workflow.path, *cameras])}: {error}") from None
+
+    for cameras in ((), *((key,) for key in workflow.document.cameras)):
+        plan_for(cameras)
+    return lambda folder: plan_for(workflow.cameras_matching(folder))
+
+
+def _record_without_work(todo: Worklist, output: Output) -> None:
+    _log.info(
+        "%d to process, %d pending, %d up to date", len(todo.due), len(todo.pending), todo.current
+    )
+    output.notices += todo.notices
+    for notice in output.notices:
+        _log.info("%s", notice)
+    for recording in output.catalog.with_ids(todo.gone):
+        outcomes.mark_gone(output.catalog, recording, output.run)
+    for job in todo.pending:
+        output.note(
+            job, Problem(message="Still being written. A later run will read it.", pending=True)
+        )
+    for job, problem in todo.unreadable:
+        output.note(job, Problem(message=problem, retryable=True))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""One run that writes to an output folder: do what is due, keep the ledger, publish."""
+"""One run that writes to an output: lock it, do what is due, keep the catalog, publish."""
 
 import contextlib
 import importlib.metadata
@@ -7,162 +7,170 @@ import platform
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from keyreel import clock, files
-from keyreel.api import orders, session
-from keyreel.errors import KeyreelError
-from keyreel.graphs.job import Job, bare_result
-from keyreel.records import Status, VideoResult
-from keyreel.report import pages, publish
-from keyreel.report.cards import Counts
-from keyreel.report.tables import TABLES
-from keyreel.settings import ClusterSettings
-from keyreel.store import root
-from keyreel.store.ledger import FOLDER, Ledger, Recipe
-from keyreel.store.lock import LOCK_NAME, Lock, locked
-from keyreel.version import STORE_FORMAT, VERSION
+from keyreel.core import clock, files
+from keyreel.core.errors import DamagedCatalogError, KeyreelError, plain_errors
+from keyreel.core.records import Problem, Recording
+from keyreel.core.settings import ClusterSettings
+from keyreel.core.version import STORE_FORMAT, VERSION
+from keyreel.engine import outcomes, recaps, session
+from keyreel.engine.jobs import Job
+from keyreel.migration import outputs
+from keyreel.review import pages, publish
+from keyreel.review.cards import Counts
+from keyreel.review.days import Day
+from keyreel.review.tables import TABLES
+from keyreel.store import catalog_files, root
+from keyreel.store.catalog_files import OpenCatalog
+from keyreel.store.lock import LOCK_NAME, locked
 
+if TYPE_CHECKING:
+    from keyreel.engine.runner import Runner
+
+T = TypeVar("T")
 _log = logging.getLogger("keyreel")
-_COMMIT_EVERY_S = 30.0
+_COMMIT_EVERY_S = 2.0
+_COMMITTING_SHARE = 0.05  # of the time, at most: on S3 a commit uploads the whole catalog
 _LIBRARIES = ("av", "dask", "numpy", "opencv-python-headless", "scikit-learn", "zarr")
 
 
 class Output:
-    def __init__(self, out: str, store: str, lock: Lock) -> None:
-        self.out, self.store, self._lock = out, store, lock
-        self.ledger = Ledger(out)
-        published = publish.published_serial(out)
-        self.ledger.forget_trash(published)
-        # What a stopped run finished has not been shown to anyone yet, so it is news too.
-        self.unannounced = {result.video: result for result in self.ledger.changed_after(published)}
-        self._new = dict(self.unannounced)
-        self.notices: list[str] = []
-        self.seconds: Counter[str] = Counter()
-        self.day_recaps = False
+    def __init__(
+        self, out: str, store: str, opened: OpenCatalog, command: str, notices: list[str]
+    ) -> None:
+        self.out, self.store, self.notices = out, store, [*notices, *opened.notices]
+        self.catalog, self.commit = opened.catalog, opened.commit
         self._began, self._clock = datetime.now(UTC), time.monotonic()
-        self._recipes: dict[int, Recipe] = {}
+        self.log = f"runs/{self._began:%Y%m%dT%H%M%S.%fZ}.log" if command == "run" else ""
+        self.run = self.catalog.begin_run(command, self._began, self.log)
+        self.commit()
+        # What a stopped run finished has not been shown to anyone yet, so it is news too.
+        self._unannounced = {key for key, is_news in self.catalog.unpublished().items() if is_news}
+        self.repeats: set[str] = set()
+        """The ids of recordings that have only come to the status that they already had."""
+        self.ids: dict[str, str] = {}
+        """The recording of each file that this run has dealt with, by the file's name in this run."""
+        self.removed: list[str] = []
+        self._seconds: Counter[str] = Counter()
 
-    @property
-    def new(self) -> list[VideoResult]:
-        return [result for name, result in self._new.items() if name in self.ledger.entries]
+    def new(self) -> list[Recording]:
+        news = (key for key, is_news in self.catalog.unpublished().items() if is_news)
+        return sorted(self.catalog.with_ids(news), key=lambda each: each.video)
 
-    def recipe(self, job: Job) -> Recipe:
-        if id(job.order) not in self._recipes:
-            self._recipes[id(job.order)] = orders.recipe_of(job.order)
-        return self._recipes[id(job.order)]
+    def note(self, job: Job, problem: Problem) -> None:
+        """Record a file that took no work: it is pending, or cannot be examined."""
+        self._recorded(job, *outcomes.record_problem(self.catalog, job, problem, self.run))
 
-    def note(self, job: Job, status: Status, message: str) -> None:
-        """Record a result that took no work: a file that is pending or cannot be listed."""
-        result = msgspec.structs.replace(
-            bare_result(job, status, message), may_pass=status == "failed"
-        )
-        self._record(job, result)
-
-    def _record(self, job: Job, result: VideoResult) -> None:
-        self._new[result.video] = self.ledger.put(job.source, self.recipe(job), result)
+    def _recorded(self, job: Job, before: Recording | None, after: Recording) -> None:
+        self.ids[job.source.name] = after.id
+        is_repeat = before and (before.status, before.stamp) == (after.status, after.stamp)
+        if is_repeat and after.id not in self._unannounced:
+            self.repeats.add(after.id)
         _log.info(
             "%s: %s, %d key-frames. %s",
-            result.video,
-            result.status,
-            len(result.keyframes),
-            result.message,
+            after.video,
+            after.status,
+            len(after.keyframes),
+            after.message,
         )
 
-    def process(self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool) -> None:
-        """Run the jobs. With none, no cluster is started and Dask is not even imported."""
-        if not jobs:
+    def remove(self, ids: Iterable[str]) -> None:
+        """Take recordings off the record, and any recap that then shows none that is left."""
+        days = set()
+        for recording in self.catalog.with_ids(ids):
+            self.catalog.remove(recording)
+            self.removed.append(recording.video)
+            days.add((recording.camera, recording.day))
+            _log.info("%s: removed with its results", recording.video)
+        for recap in (each for day in days for each in self.catalog.recaps(*day)):
+            if next(self.catalog.with_ids(recap.moments), None) is None:
+                self.catalog.remove_recap(recap.path)
+
+    def process(
+        self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool, day_recaps: bool
+    ) -> None:
+        """Run the jobs. With nothing to do, no cluster is started and Dask is not even imported."""
+        if not jobs and not (day_recaps and self._recaps_due()):
             return
-        orders.share_models(jobs, self.out)
         _warn_of_unused_patterns(jobs)
-        heavy = any(job.order.summary and job.order.summary.features != "activity" for job in jobs)
-        paths = [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
-        asked = {job.source.name: job for job in jobs}
-        with session.cluster_for(jobs, cluster, paths, heavy) as driver:
-            from keyreel.graphs import recaps, video
-
+        with session.cluster_for(
+            jobs, cluster, [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
+        ) as runner:
             threading.Thread(target=pages.load_templates, daemon=True).start()
-            driver.stage_seconds()
-            committed = time.monotonic()
-            for outcome in session.outcomes(
-                driver, orders.with_descriptors(driver, jobs), video.process, progress
-            ):
-                self._record(
-                    asked[outcome.job.source.name], video.result_of(outcome.job, outcome.value)
+            runner.stage_seconds()
+            self._run_jobs(runner, jobs, progress)
+            if day_recaps:
+                recaps.write_all(
+                    runner, self.catalog, self._recaps_due(), self.out, cluster.timeout_s
                 )
-                if time.monotonic() - committed > _COMMIT_EVERY_S:
-                    self._commit()
-                    committed = time.monotonic()
-            if self.day_recaps:
-                recaps.write_all(driver, self._day_digests(), self.store, cluster.timeout_s)
-            self.seconds.update(driver.stage_seconds())
+            self._seconds.update(runner.stage_seconds())
 
-    def _day_digests(self) -> dict[str, list[tuple[VideoResult, float]]]:
-        from keyreel.report.days import Day
+    def _run_jobs(self, runner: "Runner", jobs: Sequence[Job], progress: bool) -> None:
+        commit_at = time.monotonic() + _COMMIT_EVERY_S
+        for outcome in session.outcomes(runner, jobs, progress):
+            self._recorded(outcome.job, *outcomes.record(self.catalog, outcome, self.run))
+            if (now := time.monotonic()) > commit_at:
+                self.commit()
+                commit_at = now + max(_COMMIT_EVERY_S, (time.monotonic() - now) / _COMMITTING_SHARE)
 
-        shards = sorted({self.ledger.entries[result.video].shard for result in self.new})
-        days = [Day([record.result for record in self.ledger.records(shard)]) for shard in shards]
-        return {
-            f"{self.out}/{publish.day_recap(day.camera, day.date)}": [
-                (result, frame.time_s) for result, frame in day.digest if frame.image
-            ]
-            for day in days
-        }
-
-    def _commit(self) -> None:
-        self._lock.confirm()
-        self.ledger.commit()
+    def _recaps_due(self) -> recaps.Due:
+        found = {}
+        for key in self.catalog.changed_days():
+            if recordings := self.catalog.of_day(*key):
+                moments: dict[str, list[float]] = {}
+                for recording, frame in Day(recordings).digest:
+                    if frame.image:
+                        moments.setdefault(recording.id, []).append(frame.time_s)
+                found[key] = recaps.due_for(self.catalog, recordings, moments, self.out)
+        return {key: recap for key, recap in found.items() if recap}
 
     def publish(
-        self, results: Sequence[VideoResult], settings: object, **more: object
+        self,
+        new: Sequence[Recording],
+        videos: Sequence[Recording],
+        settings: object,
+        **more: object,
     ) -> dict[str, object]:
         """Write the pages, the tables and summary.json, and return that summary without its videos."""
         working = time.monotonic()
-        while True:
-            self.notices += [
-                f"{path} was damaged, and its results are lost. Videos that still exist are read again by the next run."
-                for path in self.ledger.damaged
-            ]
-            self.ledger.damaged.clear()
-            self._commit()
-            whole = publish.publish(self.ledger, self.new, self.notices, self.day_recaps)
-            if not self.ledger.damaged:  # publishing reads shards, so it may find more
-                break
+        self.commit()
+        whole = publish.publish(self.catalog, self.out, Counts.of(new), self.notices, self.commit)
         seconds = {
-            **self.seconds,
+            **self._seconds,
             "publish": time.monotonic() - working,
             "wall": time.monotonic() - self._clock,
         }
+        versions = {
+            "keyreel": VERSION,
+            "store_format": STORE_FORMAT,
+            "python": platform.python_version(),
+        }
         record = {
             "began": self._began,
-            "versions": {
-                "keyreel": VERSION,
-                "store_format": STORE_FORMAT,
-                "python": platform.python_version(),
-            }
-            | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "settings": settings,
             "store": None if self.store == f"{self.out}/store" else self.store,
-            "processed": Counts.of(self.new),
+            "processed": Counts.of(new),
             "on_record": whole.counts,
             "seconds": {stage: round(value, 3) for stage, value in seconds.items()},
             "cameras": whole.cameras,
             "notices": self.notices,
             **more,
         }
-        files.write(
-            f"{self.out}/summary.json",
-            msgspec.json.encode(record | {"videos": results}, enc_hook=str),
-        )
+        summary = record | {"removed": self.removed, "videos": videos}
+        files.write(f"{self.out}/summary.json", msgspec.json.encode(summary, enc_hook=str))
+        self.catalog.finish_run(self.run, msgspec.json.encode(record, enc_hook=str).decode())
         return record
 
 
 def _warn_of_unused_patterns(jobs: Sequence[Job]) -> None:
-    for pattern in {job.order.camera.name_time for job in jobs} - {None}:
-        names = [job.source.name for job in jobs if job.order.camera.name_time == pattern]
+    for pattern in {job.plan.request.camera.name_time for job in jobs} - {None}:
+        names = [job.source.name for job in jobs if job.plan.request.camera.name_time == pattern]
         if not any(clock.start_of(name, "", pattern, None) for name in names):
             _log.warning(
                 "name_time '%s' fits no name, such as %r. Correct it to get clock times and gaps.",
@@ -171,30 +179,53 @@ def _warn_of_unused_patterns(jobs: Sequence[Job]) -> None:
             )
 
 
+def write_to(out: str, store: str | None, command: str, work: Callable[[Output], T]) -> T:
+    """Do the work on the locked output and store. However it ends, what it finished is kept."""
+    with plain_errors():
+        refuse_foreign(out)
+        with locked(out) as lock, using_store(store, out):
+            notices = outputs.upgrade(out)
+            for is_last_try in (False, True):
+                try:
+                    with (
+                        catalog_files.writing(out, lock.confirm) as opened,
+                        _keeping_results(opened),
+                    ):
+                        return work(Output(out, store or f"{out}/store", opened, command, notices))
+                except DamagedCatalogError as error:  # opening it again restores it
+                    if is_last_try:
+                        raise KeyreelError(
+                            f"The catalog in {out} is damaged again ({error}). Check the disk."
+                        ) from None
+    raise AssertionError("the last try returns or raises")
+
+
 @contextlib.contextmanager
-def writing(out: files.PathLike, store: files.PathLike | None) -> Iterator[Output]:
-    """The locked output. However the run ends, what it finished is kept for the next."""
-    folder = files.absolute(out)
-    with session.plain_errors():
-        refuse_foreign(folder)
-        with locked(folder) as lock:
-            output = Output(folder, files.absolute(store or f"{folder}/store"), lock)
-            root.prepare(output.store)
-            try:
-                yield output
-            except BaseException:
-                with contextlib.suppress(Exception):  # the first error is the one to tell
-                    output._commit()
-                raise
+def using_store(store: str | None, already_locked: str = "") -> Iterator[None]:
+    """Lock a store, and create or check it."""
+    with (
+        locked(store) if store not in (None, already_locked) and store else contextlib.nullcontext()
+    ):
+        if store is not None:
+            root.prepare(store)
+        yield
+
+
+@contextlib.contextmanager
+def _keeping_results(opened: OpenCatalog) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, DamagedCatalogError):
+            with contextlib.suppress(Exception):  # the first error is the one to tell
+                opened.seal()
+        raise
 
 
 def refuse_foreign(folder: str) -> None:
     names = set(files.names_in(folder))
-    clashes = sorted(
-        names
-        & {"index.html", "summary.json", "stills", "recaps", *(f"{table}.csv" for table in TABLES)}
-    )
-    if clashes and LOCK_NAME not in names and not files.exists(f"{folder}/{FOLDER}/catalog.json"):
+    clashes = sorted(names & {"index.html", "summary.json", *(f"{table}.csv" for table in TABLES)})
+    if clashes and LOCK_NAME not in names and not outputs.is_output(folder):
         raise KeyreelError(
             f"{folder} already holds {clashes[0]}, which Keyreel did not write. Choose another output folder."
         )

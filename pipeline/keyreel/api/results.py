@@ -1,20 +1,20 @@
 """The results under an output folder, as Python objects."""
 
 import base64
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
-
-from keyreel import files
-from keyreel.errors import KeyreelError
-from keyreel.records import VideoResult, thumbnail_of
-from keyreel.report import tables, words
-from keyreel.report.cards import Counts
-from keyreel.settings import unknown
-from keyreel.store.ledger import FOLDER, Ledger
+from keyreel.core import files
+from keyreel.core.errors import DamagedStoreError, KeyreelError, plain_errors
+from keyreel.core.records import Recording, thumbnail_of
+from keyreel.core.settings import unknown
+from keyreel.migration import outputs
+from keyreel.review import words
+from keyreel.review.cards import Counts
+from keyreel.store.catalog import Catalog
 
 if TYPE_CHECKING:
     import pandas
@@ -25,27 +25,35 @@ _SHOWN_VIDEOS, _SHOWN_FRAMES = 12, 24
 
 @dataclass(repr=False)
 class Results:
-    """What an output folder holds. The tables are DataFrames with its CSV files' columns."""
+    """An output's results, or those of one call. The tables are DataFrames with the CSV files' columns."""
 
     out: str
-    new: Sequence[VideoResult] = ()
+    new: Sequence[Recording] = ()
     """What the run that returned this did, as against found done."""
-    problems: Sequence[VideoResult] = ()
+    problems: Sequence[Recording] = ()
     """The partial and failed videos that decide that run's exit status."""
-    notices: Sequence[str] = field(default_factory=list)
+    notices: Sequence[str] = ()
+    removed: Sequence[str] = ()
+    """The videos that it pruned."""
+    covered: list[Recording] | None = None
+    """A single call's recordings; None for the whole output."""
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """Their ids, by the names that the call's inputs gave them."""
 
     @property
     def page(self) -> str:
         return f"{self.out}/index.html"
 
     @cached_property
-    def results(self) -> list[VideoResult]:
-        return Ledger(self.out).results()
+    def results(self) -> list[Recording]:
+        with plain_errors():
+            return outputs.read(self.out, list) if self.covered is None else self.covered
 
-    def __getitem__(self, video: str) -> VideoResult:
-        for result in self.results:
-            if result.video == video:
-                return result
+    def __getitem__(self, video: str) -> Recording:
+        """The recording with this id, or the latest with this name."""
+        named = [each for each in self.results if each.id == self.ids.get(video, video)]
+        if named := named or [each for each in self.results if each.video == video]:
+            return max(named, key=lambda each: (each.file in ("present", "unverified"), each.run))
         raise KeyError(unknown("video", video, [result.video for result in self.results[:50]]))
 
     @property
@@ -57,6 +65,10 @@ class Results:
         return self._table("keyframes")
 
     @property
+    def events(self) -> "pandas.DataFrame":
+        return self._table("events")
+
+    @property
     def actions(self) -> "pandas.DataFrame":
         table = self._table("actions")
         return table.assign(detected=table["detected"] == "true")
@@ -66,29 +78,45 @@ class Results:
         return self._table("hits")
 
     def features(self, video: str, name: str = "activity") -> "xarray.Dataset":
-        return self._stored(video, "" if name == "activity" else f"/{name}")
+        return self._stored(video, "" if name == "activity" else name)
 
     def saliency(self, video: str) -> "xarray.DataArray":
-        return self._stored(video, "/summary")["saliency"]
+        return self._stored(video, "summary")["saliency"]
 
     def _table(self, name: str) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame(
-            tables.rows_of(name, self.results), columns=tables.TABLES[name][0].split(",")
-        )
+        def rows_of(catalog: Catalog) -> pandas.DataFrame:
+            columns, blocks = catalog.table(name)
+            return pandas.DataFrame([row for block in blocks for row in block], columns=columns)
 
-    def _stored(self, video: str, stage: str) -> "xarray.Dataset":
-        from keyreel.store.reading import open_stage
+        with plain_errors():
+            if self.covered is None:
+                return outputs.read(self.out, rows_of)
+            with contextlib.closing(Catalog.create(recordings=self.covered)) as catalog:
+                return rows_of(catalog)
 
-        store = last_summary(self.out)["store"] or f"{self.out}/store"
-        return open_stage(f"{store}/{self[video].store}{stage}")
+    def _stored(self, video: str, name: str) -> "xarray.Dataset":
+        from keyreel.store import reading, reuse, table
+
+        paths = [reuse.path_of(files.under(self.out, group), name) for group in self[video].groups]
+        with plain_errors():
+            if (found := next((t for t in map(table.find, paths) if t is not None), None)) is None:
+                raise KeyreelError(
+                    f"No finished '{name or 'activity'}' table is stored for {video}. Summarize it with those features."
+                )
+            try:
+                return reading.as_dataset(found)
+            except DamagedStoreError as error:
+                raise KeyreelError(
+                    f"{error} If it stays so, delete the recording's group and summarize it again."
+                ) from None
 
     def __repr__(self) -> str:
         return f"<Keyreel results in {self.out}: {words.tally(Counts.of(self.results))}>"
 
     def _repr_html_(self) -> str:
-        from keyreel.report import pages
+        from keyreel.review import pages
 
         def inline(image: str) -> str:
             return (
@@ -111,19 +139,10 @@ class Results:
         return pages.render("notebook.html", headline=headline, shown=shown)
 
 
-def last_summary(out: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(files.read(f"{out}/summary.json") or b"", type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise KeyreelError(
-            f"{out}/summary.json is missing or damaged. Run Keyreel on this folder again."
-        ) from None
-
-
 def open(out: files.PathLike) -> Results:
     """The results that an earlier run left under `out`."""
     path = files.absolute(out)
-    if not files.exists(f"{path}/{FOLDER}"):
+    if not outputs.is_output(path):
         raise KeyreelError(
             f"{path} holds no results. Give the folder that -o or `out` named, once a run has finished there."
         )

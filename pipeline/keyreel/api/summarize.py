@@ -1,104 +1,113 @@
-"""`keyreel.summarize`."""
+"""`keyreel.summarize`, and what it shares with `keyreel.actions.search`."""
 
 import os
+import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 
-from keyreel import files, inputs, settings
-from keyreel.api import orders, session
-from keyreel.api.output import Output, writing
+from keyreel.api import requests
+from keyreel.api.options import SummaryOptions, shows_settings
+from keyreel.api.output import Output, write_to
 from keyreel.api.results import Results
-from keyreel.errors import KeyreelError
-from keyreel.graphs.job import Job, Order
-from keyreel.records import VideoResult
-from keyreel.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
+from keyreel.core import files, settings
+from keyreel.core.errors import plain_errors
+from keyreel.core.records import Problem, Recording
+from keyreel.core.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
+from keyreel.engine import due
+from keyreel.engine.jobs import Job
+from keyreel.sources.listing import gather
+from keyreel.stages.registry import Plan
+from keyreel.stages.request import Request
+from keyreel.store.catalog import FileState
 
 Inputs = files.PathLike | Iterable[files.PathLike]
 
 
+@shows_settings(SummaryOptions)
 def summarize(
     inputs: Inputs,
     out: files.PathLike,
     *,
     store: files.PathLike | None = None,
     progress: bool = False,
-    **options: Any,
+    **options: Unpack[SummaryOptions],
 ) -> Results:
-    """Choose key-frames from videos or matrices, and write them with a page and tables under `out`.
+    """Choose key-frames from videos or matrices, and add them to the pages and tables under `out`.
 
-    `inputs` are files, folders, globs or S3 URLs. `options` are the summary, camera, export and
-    cluster settings, such as `k=12` or `workers=4`; `features` and `method` may be functions.
-    An input that fails does not raise: its status and cause are in the results.
+    `inputs` are files, folders, globs or S3 URLs; `features` and `method` may be functions. The
+    result covers these inputs. One that fails does not raise: see its status and message.
     """
-    own = orders.own_functions(options)
+    values: dict[str, Any] = dict(options)
+    own = requests.own_functions(values)
     summary, camera, exports, cluster = settings.share_out(
-        options, SummarySettings, CameraSettings, ExportSettings, ClusterSettings
+        values, SummarySettings, CameraSettings, ExportSettings, ClusterSettings
     )
-    order = Order("", camera=camera, exports=exports, timeout_s=cluster.timeout_s)
-    with session.plain_errors():
-        order = orders.with_summary(order, summary, **own)
+    with plain_errors():
+        request = requests.with_summary(Request(camera=camera, exports=exports), summary, **own)
     shown = msgspec.structs.asdict(summary) | {kind: each.name for kind, each in own.items()}
-    return run_once(
-        inputs,
-        out,
-        store,
-        order,
-        cluster,
-        progress,
-        {"summary": shown, "camera": camera, "exports": exports},
-    )
+    all_shown = {"summary": shown, "camera": camera, "exports": exports}
+    return run_once(inputs, out, store, request, cluster, progress, all_shown)
 
 
 def run_once(
     named: Inputs,
     out: files.PathLike,
     store: files.PathLike | None,
-    order: Order,
+    request: Request,
     cluster: ClusterSettings,
     progress: bool,
     shown_settings: object,
 ) -> Results:
-    """Carry out one order for these inputs. The tables then list them alone."""
-    with session.plain_errors():
-        listing = inputs.gather([named] if isinstance(named, str | os.PathLike) else list(named))
-    with writing(out, store) as output:
-        if output.ledger.catalog.nightly:
-            raise KeyreelError(
-                f"{output.out} is kept by `keyreel run`. Choose another output; "
-                f"--store {output.store} reuses its features."
-            )
-        order = replace(order, store=output.store, out=output.out)
-        output.day_recaps = order.exports.recap == "day"
-        jobs, ledger = [Job(source, order) for source in listing.sources], output.ledger
-        names = {job.source.name for job in jobs}
-        earlier = {result.video: result for result in ledger.results(names)}
-        due = []
-        for job in jobs:
-            if job.source.path in listing.problems:
-                output.note(job, "failed", listing.problems[job.source.path])
-            elif not _is_done(job, output, earlier.get(job.source.name)):
-                due.append(job)
-        output.process(due, cluster, progress)
-        for name in ledger.entries.keys() - names:
-            ledger.drop(name, delete_files=False)
-        results = ledger.results(names)
-        output.publish(results, shown_settings, passed_over=listing.passed_over)
-        return Results(
-            output.out,
-            output.new,
-            [result for result in results if result.status in ("partial", "failed")],
-            output.notices,
-        )
+    """Carry out one request for these inputs."""
+    with plain_errors():
+        listing = gather([named] if isinstance(named, str | os.PathLike) else list(named))
+    folder = files.absolute(out)
+    request = replace(
+        request,
+        out=folder,
+        store=files.absolute(store or f"{folder}/store"),
+        timeout_s=cluster.timeout_s,
+    )
+    plan = Plan.of(request)
+
+    def work(output: Output) -> Results:
+        catalog, jobs, now = output.catalog, [], time.time()
+        for recording in catalog.missing_inputs():  # a mistyped name is not a result
+            catalog.remove(recording)
+        for source in listing.sources:
+            earlier = due.candidates(catalog, source, is_nightly=False)
+            state = FileState.of(earlier[0]) if earlier else None
+            if source.path in listing.problems:
+                output.note(
+                    Job(source, plan),
+                    Problem(message=listing.problems[source.path], retryable=True),
+                )
+            elif due.why_due(source, state, plan, False, "retryable", now) or due.lacks_files(
+                earlier[0], folder
+            ):
+                jobs.append(Job.of(source, plan, earlier))
+            else:
+                output.ids[source.name] = earlier[0].id
+        output.process(jobs, cluster, progress, request.exports.recap == "day")
+        new = output.new()
+        covered = [_as_asked(each, request) for each in catalog.with_ids(set(output.ids.values()))]
+        covered.sort(key=lambda each: (each.camera, each.day, each.video))
+        output.publish(new, covered, shown_settings, passed_over=listing.passed_over)
+        problems = [each for each in covered if each.status in ("partial", "failed")]
+        return Results(folder, new, problems, output.notices, covered=covered, ids=output.ids)
+
+    return write_to(
+        folder, request.store, "search" if request.summary is None else "summarize", work
+    )
 
 
-def _is_done(job: Job, output: Output, result: VideoResult | None) -> bool:
-    if result is None or result.may_pass:
-        return False
-    if output.ledger.entries[result.video].why_outdated(job.source, output.recipe(job)):
-        return False
-    needed = [f"{output.out}/{path}" for path in result.files()]
-    needed += [f"{job.group}/zarr.json"] if result.summary and result.store else []
-    return all(map(files.exists, needed))
+def _as_asked(recording: Recording, request: Request) -> Recording:
+    """A search's result shows its own model's findings alone."""
+    asked = {each.fingerprint for each in request.models}
+    if not asked or recording.findings is None:
+        return recording
+    findings = tuple(each for each in recording.findings if each.model_fingerprint in asked)
+    return msgspec.structs.replace(recording, findings=findings)

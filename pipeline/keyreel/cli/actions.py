@@ -7,7 +7,7 @@ import click
 import keyreel
 from keyreel.cli import options, printing
 from keyreel.cli.options import example, settings_options
-from keyreel.settings import ActionSettings, CameraSettings, ClusterSettings
+from keyreel.core.settings import ActionSettings, CameraSettings, ClusterSettings
 
 _CLOCK = ("name_time", "timezone")
 _SPAN = ("start_s", "end_s")

@@ -14,8 +14,8 @@ import keyreel
 from keyreel.cli import options, printing
 from keyreel.cli.actions import actions
 from keyreel.cli.options import example, settings_options
-from keyreel.errors import KeyreelError
-from keyreel.settings import (
+from keyreel.core.errors import KeyreelError
+from keyreel.core.settings import (
     METHODS,
     CameraSettings,
     ClusterSettings,
@@ -82,18 +82,20 @@ def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
 @click.option(
     "--dry-run", is_flag=True, help="Print what would be done and why, and change nothing."
 )
+@click.option("--retry", is_flag=True, help="Try every file that failed again now.")
 @settings_options(ClusterSettings, without=("timeout_s",))
-def run(workflow: str, dry_run: bool, **cluster: Any) -> None:
+def run(workflow: str, dry_run: bool, retry: bool, **cluster: Any) -> None:
     """The nightly job: do what is new in a workflow's sources."""
     from keyreel.api import nightly
 
     if dry_run:
-        for line in nightly.dry_run(workflow):
+        for line in nightly.dry_run(workflow, retry):
             printing.say(line)
     else:
         printing.finish(
             nightly.run(
                 workflow,
+                retry=retry,
                 progress=True,
                 **{name: value for name, value in cluster.items() if value is not None},
             )
@@ -105,9 +107,25 @@ def run(workflow: str, dry_run: bool, **cluster: Any) -> None:
 @options.as_json
 def status(out: str, as_json: bool) -> None:
     """Show the last run, and what needs attention."""
-    from keyreel.api.status import status
+    (printing.document if as_json else printing.status)(keyreel.status(out))
 
-    (printing.document if as_json else printing.status)(status(out))
+
+@cli.command(epilog=example("forget review --camera site/door --to 2026-05-01 --dry-run"))
+@click.argument("out", metavar="OUT")
+@click.option("--camera", metavar="NAME", help="Only this camera, as videos.csv names it.")
+@click.option(
+    "--from", "from_", metavar="TIME", help="Only from this time on, such as '2026-05-24 18:00'."
+)
+@click.option(
+    "--to", metavar="TIME", help="Only up to this time. A date alone is its first moment."
+)
+@click.option("--dry-run", is_flag=True, help="Print what would go, and change nothing.")
+def forget(out: str, dry_run: bool, **when: Any) -> None:
+    """Delete the results of recordings: all, or those that lie wholly within the given times."""
+    names = keyreel.forget(out, dry_run=dry_run, **when)
+    printing.removed(names, "Would forget" if dry_run else "Forgot", len(names))
+    if not names:
+        printing.say("No recording lies wholly within that, so there is nothing to forget.")
 
 
 @cli.command(epilog=example("demo -o keyreel-demo"))

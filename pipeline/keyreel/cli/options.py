@@ -7,7 +7,7 @@ import click
 import msgspec
 from msgspec import inspect
 
-from keyreel.settings import Settings
+from keyreel.core.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 

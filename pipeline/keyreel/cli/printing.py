@@ -8,7 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from keyreel.api.results import Results
-    from keyreel.retrieval.model import Model
+    from keyreel.stages.actions.model import Model
 
 _PROBLEMS_SHOWN = 20
 
@@ -31,9 +31,9 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 def finish(results: "Results") -> NoReturn:
     """The closing summary of a run, then exit: 1 if something was partial or failed."""
-    from keyreel.api.results import last_summary
-    from keyreel.report import words
-    from keyreel.report.cards import Counts
+    from keyreel.migration import outputs
+    from keyreel.review import words
+    from keyreel.review.cards import Counts
 
     for result in results.problems[:_PROBLEMS_SHOWN]:
         say(f"{result.video}: {result.status}: {result.message}", err=True)
@@ -48,7 +48,8 @@ def finish(results: "Results") -> NoReturn:
         say(f"{result.video}: {result.message}", err=True)
     for notice in results.notices:
         say(notice, err=True)
-    summary, counts = last_summary(results.out), Counts.of(results.new)
+    _, summary = outputs.read(results.out, lambda catalog: catalog.last_finished_run())
+    counts = Counts.of(results.new)
     say(f"{words.tally(counts)}." if counts.videos else "Nothing new to do.")
     if counts.skipped_hours:
         say(f"{words.length(counts.skipped_hours * 3600)} was idle and did not need decoding.")
@@ -56,16 +57,27 @@ def finish(results: "Results") -> NoReturn:
         say(f"On record: {words.tally(Counts(**summary['on_record']))}.")
     if summary.get("passed_over"):
         say(f"Passed over {words.counted(summary['passed_over'], 'other file')}.")
+    removed(results.removed, "Pruned", _PROBLEMS_SHOWN)
     cameras(summary["cameras"][:_PROBLEMS_SHOWN])
     say(f"Page: {results.page}")
     raise click.exceptions.Exit(1 if results.problems or results.notices else 0)
 
 
+def removed(names: Sequence[str], verb: str, most: int) -> None:
+    if names:
+        say(
+            f"{verb} {len(names):,} recording{'s' * (len(names) > 1)}, with results, stills and features:"
+        )
+        say("\n".join(f"  {name}" for name in names[:most]))
+    if len(names) > most:
+        say(f"  and {len(names) - most:,} more, which the run's log names")
+
+
 def cameras(troubled: list[Any]) -> None:
     import msgspec
 
-    from keyreel.report import words
-    from keyreel.report.cards import CameraHealth
+    from keyreel.review import words
+    from keyreel.review.cards import CameraHealth
 
     for health in msgspec.convert(troubled, list[CameraHealth]):
         say(f"{health.camera or 'Camera'}: {words.camera_trouble(health)}")
@@ -161,8 +173,8 @@ def action_scores(found: dict[str, Any]) -> None:
 
 
 def status(found: dict[str, Any]) -> None:
-    from keyreel.report import words
-    from keyreel.report.cards import Counts
+    from keyreel.review import words
+    from keyreel.review.cards import Counts
 
     last = found["last_run"]
     say(

@@ -3,7 +3,7 @@
 import jenkspy
 import numpy as np
 
-from keyreel.columns import Array
+from keyreel.core.arrays import Array
 
 
 def middle_band(head: Array, count: int, tail_sum: float = 0.0) -> tuple[int, int]:

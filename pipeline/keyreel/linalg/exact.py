@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from keyreel.columns import Array
+from keyreel.core.arrays import Array
 from keyreel.linalg.krylov import significant
 
 

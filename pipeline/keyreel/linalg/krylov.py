@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyreel.columns import Array
+from keyreel.core.arrays import Array
 
 NEGLIGIBLE = 1e-6
 """A singular value below this share of the largest is rounding, and counts as zero."""

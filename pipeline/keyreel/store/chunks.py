@@ -1,7 +1,7 @@
-"""One Zarr array's files, written and read a whole chunk at a time.
+"""One Zarr array, written and read a whole chunk at a time.
 
-Zarr's own Array costs a few milliseconds a call, which was half the time of a short video. Whole
-chunks need none of its indexing, so they go straight through its codec.
+This is the one path that does not go through zarr-python, whose import and cost for each call
+weigh on short files: `benchmarks/speed.py zarr_python` measures it.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numcodecs import Zstd
 
-from keyreel import files
-from keyreel.columns import Array, Column
+from keyreel.core import files
+from keyreel.core.arrays import Array
 
 _CODEC = {"level": 1, "checksum": True}
 
@@ -19,18 +19,31 @@ _CODEC = {"level": 1, "checksum": True}
 @dataclass(frozen=True)
 class StoredArray:
     path: str
-    column: Column
-    rows: int
+    dtype: str
+    shape: tuple[int, ...]
     chunk_rows: int
+
+    @classmethod
+    def open(cls, path: str) -> "StoredArray | None":
+        """The array as its own metadata describes it, or None if that is missing or damaged."""
+        try:
+            found = msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")
+            shape = msgspec.convert(found["shape"], tuple[int, ...])
+            chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
+            array = cls(path, np.dtype(found["data_type"]).name, shape, chunk_rows)
+            sound = chunk_rows > 0 and min(shape) >= 0 and array._structure.items() <= found.items()
+        except (ValueError, LookupError, TypeError, SyntaxError):
+            return None
+        return array if sound else None
 
     @property
     def _structure(self) -> dict[str, object]:
-        chunk_shape = [self.chunk_rows, *self.column.row_shape]
+        chunk_shape = [self.chunk_rows, *self.shape[1:]]
         return {
             "zarr_format": 3,
             "node_type": "array",
-            "shape": [self.rows, *self.column.row_shape],
-            "data_type": self.column.dtype,
+            "shape": list(self.shape),
+            "data_type": self.dtype,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": 0,
@@ -40,31 +53,35 @@ class StoredArray:
             ],
         }
 
-    def create(self, dimension: str, attributes: dict[str, str]) -> None:
+    def chunks_of(self, rows: range) -> range:
+        step = self.chunk_rows
+        return range(rows.start // step, -(-rows.stop // step)) if rows else range(0)
+
+    def rows_of(self, chunk: int) -> range:
+        return range(chunk * self.chunk_rows, min(self.shape[0], (chunk + 1) * self.chunk_rows))
+
+    def create(self, dimensions: list[str], attributes: dict[str, str]) -> None:
         files.remove_tree(self.path)
-        names = {"dimension_names": [dimension, *self.column.axes], "attributes": attributes}
+        names = {"dimension_names": dimensions, "attributes": attributes}
         files.write(f"{self.path}/zarr.json", msgspec.json.encode(self._structure | names))
 
     def write(self, chunk: int, values: Array) -> None:
-        whole = self._empty_chunk()
+        whole = np.zeros((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
         whole[: len(values)] = values
         files.write(self._chunk_path(chunk), Zstd(**_CODEC).encode(whole))
 
     def read(self, chunk: int) -> Array | None:
-        """The chunk with any padding, or None if it or the array's metadata is missing or damaged."""
+        """The chunk's rows, or None if it is missing or damaged."""
         try:
-            found = msgspec.json.decode(files.read(f"{self.path}/zarr.json") or b"", type=dict)
-            if any(found.get(name) != value for name, value in self._structure.items()):
-                return None
-            whole = self._empty_chunk()
+            whole = np.empty((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
             Zstd().decode(files.read(self._chunk_path(chunk)) or b"?", out=whole)
-        except (ValueError, RuntimeError):
+        except (ValueError, RuntimeError, MemoryError):
             return None
-        return whole
+        return whole[: len(self.rows_of(chunk))]
 
-    def _empty_chunk(self) -> Array:
-        dtype = np.dtype(self.column.dtype).newbyteorder("<")
-        return np.zeros((self.chunk_rows, *self.column.row_shape), dtype)
+    @property
+    def _stored_dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(self.dtype).newbyteorder("<")
 
     def _chunk_path(self, chunk: int) -> str:
-        return f"{self.path}/c.{chunk}{'.0' * len(self.column.axes)}"
+        return f"{self.path}/c.{chunk}{'.0' * len(self.shape[1:])}"

@@ -1,4 +1,4 @@
-"""One writer per output: a file lock on a disk, a lease on S3."""
+"""One writer for each output and each store: a file lock on a disk, a lease on S3."""
 
 import contextlib
 import os
@@ -11,11 +11,14 @@ from typing import Any
 
 import msgspec
 
-from keyreel import files
-from keyreel.errors import KeyreelError
+from keyreel.core import files
+from keyreel.core.errors import KeyreelError
+from keyreel.core.fingerprint import fingerprint
 
 LOCK_NAME = ".keyreel-lock"
 LEASE_S = 30.0
+_RUNNING = ".keyreel-running"
+_TIME_RESOLUTION_S = 2.0  # of the coarsest file system
 
 
 class Lock:
@@ -39,7 +42,7 @@ def locked(folder: str) -> Iterator[Lock]:
 
 def _in_use(folder: str) -> KeyreelError:
     return KeyreelError(
-        f"Another Keyreel run is writing to {folder}. Wait for it, or choose another output."
+        f"Another Keyreel run is writing to {folder}. Wait for it, or choose another folder."
     )
 
 
@@ -53,7 +56,13 @@ def _file_lock(folder: str) -> Iterator[Lock]:
     except Timeout:
         raise _in_use(folder) from None
     with held:
+        running = f"{folder}/{_RUNNING}"
+        if os.path.exists(running):  # the last writer was stopped, perhaps in the middle of a file
+            files.sweep_drafts(folder, os.path.getmtime(running) - _TIME_RESOLUTION_S)
+        with open(running, "w"):
+            pass
         yield Lock()
+        files.remove(running)
 
 
 class _Holder(msgspec.Struct):
@@ -65,10 +74,10 @@ class _Holder(msgspec.Struct):
 def _machine() -> str:
     """Names the set of processes whose ids mean the same as ours."""
     with contextlib.suppress(OSError):
-        return files.digest(
+        return fingerprint(
             files.read("/proc/sys/kernel/random/boot_id"), os.readlink("/proc/self/ns/pid")
         )
-    return files.digest(socket.gethostname(), uuid.getnode())
+    return fingerprint(socket.gethostname(), uuid.getnode())
 
 
 class _Lease(Lock):

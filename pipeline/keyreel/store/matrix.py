@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from keyreel.columns import TIMELINE, Array, Rows
-from keyreel.errors import VideoError
-from keyreel.records import Interval
+from keyreel.core.arrays import Array, Rows
+from keyreel.core.columns import TIMELINE
+from keyreel.core.errors import VideoError
+from keyreel.core.records import Interval
 from keyreel.store.matrix_files import NpyFile, ZarrFile
 from keyreel.store.table import Table
 
@@ -58,9 +59,9 @@ class StoredMatrix(Matrix):
 
     def __init__(self, table: Table, kept: Array | None = None) -> None:
         self.table, self._kept = table, kept
-        width = next(c.row_shape[0] for c in table.layout.columns if c.name == "features")
-        self.shape = len(table), width if kept is None else len(kept)
-        self.chunk_rows = table.layout.chunk_rows
+        array = table.array("features")
+        self.shape = len(table), array.shape[1] if kept is None else len(kept)
+        self.chunk_rows = array.chunk_rows
 
     def read(self, start: int, stop: int) -> Array:
         block = self.table.read("features", start, stop)
@@ -86,7 +87,6 @@ class ReadyMatrix(Matrix):
             TypeError,
             SyntaxError,
             TokenError,
-            FileNotFoundError,
         ) as error:
             raise VideoError(
                 f"Not a matrix that can be read ({error}). Save it again with numpy.save or Zarr."

@@ -4,11 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numcodecs import Zstd
 from numpy.lib import format as npy
 
-from keyreel import files
-from keyreel.columns import Array
+from keyreel.core import files
+from keyreel.core.arrays import Array
 
 
 def zarr_store(path: str) -> Any:
@@ -57,12 +56,6 @@ class NpyFile:
         return block.T if self._by_column else block.reshape(-1, width)
 
 
-def _has_default_codecs(array: Any) -> bool:
-    codecs = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
-    names = [codec["name"] for codec in codecs]
-    return names == ["bytes", "zstd"] and codecs[0].get("configuration") != {"endian": "big"}
-
-
 class ZarrFile:
     def __init__(self, path: str) -> None:
         import zarr
@@ -73,8 +66,7 @@ class ZarrFile:
             if "features" not in arrays and len(arrays) != 1:
                 raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
             node = arrays["features" if "features" in arrays else next(iter(arrays))]
-        self._array, self._folder = node, f"{path}/{node.path}"
-        self._is_plain = not files.is_remote(path) and _has_default_codecs(node)
+        self._array = node
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
             "_ARRAY_DIMENSIONS"
         )
@@ -84,27 +76,5 @@ class ZarrFile:
 
     def read(self, start: int, stop: int) -> Array:
         wanted = (slice(start, stop), slice(0, self.shape[1]))[:: self._order]
-        block = self._from_chunks(*wanted) if self._is_plain else np.asarray(self._array[wanted])
+        block = np.asarray(self._array[wanted])
         return block if self._order == 1 else block.T
-
-    def _from_chunks(self, rows: slice, columns: slice) -> Array:
-        """Zarr's own reading takes 1.7 times as long, which is a tenth of a whole factorization."""
-        height, width = self._array.chunks
-        pieces = [
-            [
-                self._chunk(top // height, left // width)[
-                    max(0, rows.start - top) : rows.stop - top,
-                    max(0, columns.start - left) : columns.stop - left,
-                ]
-                for left in range(columns.start // width * width, columns.stop, width)
-            ]
-            for top in range(rows.start // height * height, rows.stop, height)
-        ]
-        return pieces[0][0] if len(pieces) == len(pieces[0]) == 1 else np.block(pieces)
-
-    def _chunk(self, *place: int) -> Array:
-        content = files.read(f"{self._folder}/{self._array.metadata.encode_chunk_key(place)}")
-        if content is None:  # Zarr does not store a chunk that holds the fill value alone
-            return np.full(self._array.chunks, self._array.fill_value, self.dtype)
-        values = np.frombuffer(Zstd().decode(content), self.dtype.newbyteorder("<"))
-        return values.reshape(self._array.chunks)

@@ -2,33 +2,22 @@
 
 import xarray
 
-from keyreel.columns import Column
-from keyreel.errors import KeyreelError
-from keyreel.store import table
+from keyreel.core.errors import DamagedStoreError
 from keyreel.store.matrix_files import zarr_store
+from keyreel.store.table import Table, checksum
 
 
-def open_stage(path: str) -> xarray.Dataset:
-    """A complete stage, loaded through its checksums: plain Zarr reads a lost chunk as zeros."""
-    found = table.find(path, (), None)
-    if found is None:
-        raise KeyreelError(
-            f"{path} holds no finished stage. Summarize the video with these features first."
-        )
-    dataset: xarray.Dataset = xarray.open_zarr(zarr_store(path), consolidated=False, chunks=None)
-    columns = tuple(
-        Column(
-            str(name),
-            str(values.dtype),
-            "",
-            {str(axis): values.sizes[axis] for axis in values.dims[1:]},
-        )
-        for name, values in dataset.variables.items()
-    )
-    checked = table.Table(
-        table.Layout(path, columns, len(found)), found.fingerprint, found.checksums, None
-    )
-    variables = {
-        c.name: (dataset[c.name].dims, checked.read(c.name), dataset[c.name].attrs) for c in columns
-    }
-    return xarray.Dataset(variables).set_coords("time")
+def as_dataset(table: Table) -> xarray.Dataset:
+    """Load a table through zarr-python and check it, since plain Zarr reads a lost chunk as zeros."""
+    try:
+        whole = xarray.open_zarr(zarr_store(table.path), consolidated=False, chunks=None)
+        dataset: xarray.Dataset = whole.drop_vars(
+            set(whole.variables) - set(table.checksums)
+        ).load()
+        for name, expected in table.checksums.items():
+            values, step = dataset[name].values, dataset[name].encoding["chunks"][0]
+            if [checksum(values[at : at + step]) for at in range(0, len(values), step)] != expected:
+                raise ValueError(name)
+    except (ValueError, LookupError, TypeError, RuntimeError):
+        raise DamagedStoreError(table.path) from None
+    return dataset

@@ -1,12 +1,13 @@
 """The top of a store, which can be checked without loading Zarr."""
 
-from typing import TypeVar
+import posixpath
+from typing import Any, TypeVar
 
 import msgspec
 
-from keyreel import files
-from keyreel.errors import KeyreelError
-from keyreel.version import STORE_FORMAT
+from keyreel.core import files
+from keyreel.core.errors import KeyreelError
+from keyreel.core.version import STORE_FORMAT
 
 
 class Versioned(msgspec.Struct):
@@ -15,6 +16,7 @@ class Versioned(msgspec.Struct):
     format: int
 
 
+BY_CONTENT = "by-content"
 M = TypeVar("M", bound=Versioned)
 
 
@@ -35,6 +37,14 @@ def read_group(path: str, kind: type[M]) -> M | None:
         return None
 
 
+class _Root(Versioned):
+    store: bool
+
+
+def is_store(path: str) -> bool:
+    return read_group(path, _Root) is not None
+
+
 def format_of(path: str) -> int | None:
     mark = read_group(path, Versioned)
     return None if mark is None else mark.format
@@ -46,10 +56,11 @@ def write_group(path: str, mark: object) -> None:
 
 
 def prepare(path: str) -> None:
-    """Create the store, or check the one that is there."""
+    """Create the store, or check the one that is there and mark it with this format."""
     found = format_of(path)
     if found is not None:
         check_format(path, found)
+    if found == STORE_FORMAT:
         return
     if (
         b'"node_type"' in (content := files.read(f"{path}/zarr.json") or b"")
@@ -59,8 +70,24 @@ def prepare(path: str) -> None:
             f"{path} holds Zarr data that Keyreel did not write. Choose another --store."
         )
     try:
-        write_group(path, {"format": STORE_FORMAT, "store": True})
+        write_group(path, _Root(STORE_FORMAT, store=True))
     except OSError as error:
         raise KeyreelError(
             f"Cannot write to {path} ({error.strerror or error}). Choose a store that you can write to."
         ) from None
+
+
+class _Index(Versioned):
+    notes: dict[str, Any] = {}
+
+
+def remove_group(path: str) -> None:
+    """Delete a recording's folder of pictures or of features, and any note of it under its content."""
+    store, name = posixpath.split(path)
+    assert files.is_slug(name), path
+    index = read_group(f"{path}/index", _Index)
+    if index is not None and (content := index.notes.get("content")):
+        note = f"{store}/{BY_CONTENT}/{posixpath.basename(content['hash'])}"
+        if (files.read(note) or b"").split() == [name.encode()]:
+            files.remove(note)
+    files.remove_tree(path)

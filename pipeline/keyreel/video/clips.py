@@ -9,9 +9,9 @@ import av
 import cv2
 import numpy as np
 
-from keyreel.clock import offset_text
-from keyreel.columns import Array
-from keyreel.features.picture import Size, fit
+from keyreel.core.arrays import Array
+from keyreel.core.clock import offset_text
+from keyreel.core.picture import Size, fit
 from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun
 from keyreel.video.stills import jpeg, upright

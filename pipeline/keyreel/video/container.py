@@ -9,8 +9,8 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from keyreel import files
-from keyreel.errors import PassingError, VideoError
+from keyreel.core import files
+from keyreel.core.errors import TransientError, VideoError
 
 MAX_PIXELS = 8192 * 8192
 # Playlists, concat scripts and image sequences are absent: they open other files.
@@ -52,8 +52,12 @@ def open_video(path: str, in_order: bool = False) -> Iterator[tuple[InputContain
 
 def _cannot_open(error: Any) -> VideoError:
     cause = error.strerror or str(error)
-    if isinstance(error, OSError) and error.errno != errno.EINVAL:
-        return PassingError(f"Cannot be read ({cause}). Check the file's permissions and its disk.")
+    if (
+        isinstance(error, MemoryError)
+        or not isinstance(error, av.FFmpegError)
+        or (isinstance(error, OSError) and error.errno != errno.EINVAL)
+    ):
+        return TransientError(f"Cannot be read ({cause}). Check its storage, permissions and keys.")
     return VideoError(
         "Not a video that can be opened: it is another kind of file, or the recorder never "
         "finished it. Export it from the recorder again, or remove it."

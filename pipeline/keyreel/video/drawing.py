@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from keyreel.columns import Array
+from keyreel.core.arrays import Array
 from keyreel.video import clips
 
 SIZE = WIDTH, HEIGHT = 480, 270

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from keyreel.columns import TIMELINE, Array, Rows, State, runs
-from keyreel.features.picture import BLANK, Descriptor, Picture, Row, Size
-from keyreel.records import Shortcuts, SpanReport
+from keyreel.core.arrays import Array, Rows, runs
+from keyreel.core.columns import TIMELINE, State
+from keyreel.core.picture import BLANK, Descriptor, Picture, Row, Size
+from keyreel.core.records import Shortcuts, SpanReport
 from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun, typical_step
 from keyreel.video.skipping import SkippingDecoder

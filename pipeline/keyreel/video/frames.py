@@ -14,9 +14,9 @@ from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 from av.video.stream import VideoStream
 
-from keyreel.columns import Array
-from keyreel.errors import VideoError
-from keyreel.features.picture import Picture, Size
+from keyreel.core.arrays import Array
+from keyreel.core.errors import VideoError
+from keyreel.core.picture import Picture, Size
 from keyreel.video.container import LIMITS, open_video, too_large
 from keyreel.video.index import FLAGS, NUMBER, POSITION, SIZE, STAMP, Flag, PacketRun, flagged
 
@@ -170,10 +170,11 @@ class Decoder:
             )
 
 
-def first_picture_size(run: PacketRun) -> Size:
-    """The upright size of the first frame that decodes."""
+def first_picture(run: PacketRun) -> tuple[Size, int]:
+    """The upright size of the first frame that decodes, and the quarter turns that set it upright."""
     for decoded in Decoder(run):
-        return decoded.square_size[::-1] if decoded.quarter_turns % 2 else decoded.square_size
+        turns = decoded.quarter_turns
+        return decoded.square_size[::-1] if turns % 2 else decoded.square_size, turns
     with open_video(run.path) as (_, track):
         if not track.codec_context.width and av.logging.get_last_error():
             raise too_large()

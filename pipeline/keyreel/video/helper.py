@@ -16,9 +16,14 @@ import threading
 from collections.abc import Iterator
 from typing import IO, Any
 
-from keyreel import files
-from keyreel.errors import DecoderError, KeyreelError, PassingError, VideoError
-from keyreel.memory import reuse_freed_memory
+from keyreel.core.errors import (
+    DecoderError,
+    KeyreelError,
+    TransientError,
+    VideoError,
+    is_s3_failure,
+)
+from keyreel.core.memory import reuse_freed_memory
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
@@ -62,7 +67,7 @@ class _Helper:
             )
             # Only the system kills without cause, as when memory runs out: that is worth a retry.
             killed = not self._timed_out and self.process.returncode == -9
-            raise (PassingError if killed else DecoderError)(
+            raise (TransientError if killed else DecoderError)(
                 f"The decoder {cause}. Check the disk, or export the video again."
             ) from None
         finally:
@@ -138,16 +143,23 @@ def _answers(job: bytes) -> Iterator[tuple[str, object]]:
     except KeyreelError as error:
         yield "error", error
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        if isinstance(error, OSError | MemoryError) or files.is_s3_failure(error):
-            yield (
-                "error",
-                PassingError(f"Reading failed ({cause}). Check its storage, and run again."),
-            )
-        else:
-            yield "error", VideoError(f"Decoding failed ({cause}). Export the video again.")
+        yield "error", _explained(error)
     else:
         yield "done", None
+
+
+def _explained(error: Exception) -> VideoError:
+    """Only FFmpeg's own errors say anything about a file's content."""
+    cause = f"{type(error).__name__}: {error}"
+    if isinstance(error, ImportError):
+        return TransientError(f"A Python module cannot be loaded ({cause}). Install Keyreel again.")
+    if isinstance(error, OSError | MemoryError) or is_s3_failure(error):
+        return TransientError(
+            f"Reading failed ({cause}). Check its storage and keys, and run again."
+        )
+    if type(error).__module__ == "av.error":
+        return VideoError(f"Decoding failed ({cause}). Export the video again.")
+    return TransientError(f"Processing failed ({cause}). Run again; report it if it stays.")
 
 
 def _listen(requests: IO[bytes], jobs: "queue.SimpleQueue[bytes]") -> None:
@@ -165,7 +177,8 @@ def _serve() -> None:
     jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
     reuse_freed_memory()
-    pkgutil.resolve_name("keyreel.video.extract")
+    with contextlib.suppress(ImportError):  # the first job reports it
+        pkgutil.resolve_name("keyreel.video.extract")
     with contextlib.suppress(BrokenPipeError):
         while True:
             for answer in _answers(jobs.get()):

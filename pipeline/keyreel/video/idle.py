@@ -11,7 +11,7 @@ excess is only marked for such a spot check, which costs far less than a doubt a
 
 import numpy as np
 
-from keyreel.columns import Array
+from keyreel.core.arrays import Array
 from keyreel.video.index import NUMBER, SIZE, Entries, Flag, flagged
 
 MOST_SPOTS = 8

@@ -5,7 +5,8 @@ from enum import IntFlag
 
 import numpy as np
 
-from keyreel.columns import Array, Column
+from keyreel.core.arrays import Array
+from keyreel.core.columns import Column
 
 FIELDS = NUMBER, MICROSECONDS, STAMP, POSITION, SIZE, FLAGS = range(6)
 MISSING = np.iinfo(np.int64).min
@@ -128,3 +129,11 @@ class Entries:
         """A place past every packet that this frame needs, even in an open group of pictures."""
         later = int(np.searchsorted(self.numbers, number, "right")) + 1
         return int(self.places[later]) if later < len(self.places) else self._count
+
+
+def packets_for(packets: Array, span: tuple[float, float]) -> tuple[range, range]:
+    """The packets that the frames in a span of time need, and those frames: one at least."""
+    times, entries = frame_times(packets), Entries(packets)
+    first, stop = np.searchsorted(times, span).tolist()
+    frames = range(min(first, len(times) - 1), min(len(times), max(stop, first + 1)))
+    return range(entries.before(frames[0]), entries.after(frames[-1])), frames

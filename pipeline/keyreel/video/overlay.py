@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from keyreel.clock import offset_text
-from keyreel.columns import Array, Rows, sliced
-from keyreel.features.picture import Size, fit
-from keyreel.records import Interval
+from keyreel.core.arrays import Array, Rows, sliced
+from keyreel.core.clock import offset_text
+from keyreel.core.picture import Size, fit
+from keyreel.core.records import Interval
 from keyreel.video import clips, stills
 from keyreel.video.index import PacketRun
 

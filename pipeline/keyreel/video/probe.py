@@ -2,20 +2,22 @@
 
 import array
 import errno
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import av
 import numpy as np
+import xxhash
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from keyreel.columns import Array
-from keyreel.errors import VideoError
-from keyreel.records import Footage, Interval
+from keyreel.core.arrays import Array
+from keyreel.core.errors import VideoError
+from keyreel.core.fingerprint import fingerprint
+from keyreel.core.records import Content, Footage, Interval
 from keyreel.video import bitstream, idle, index
 from keyreel.video.container import open_video
-from keyreel.video.frames import first_picture_size
+from keyreel.video.frames import first_picture
 from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
 
 _LAST_PACKET_BYTES = 4 << 20
@@ -30,16 +32,23 @@ class _Scan:
     cut_short: bool
     holes: list[int]
     """Packets that swallowed others. With no stamps, nothing else shows that those are gone."""
+    hashes: dict[int, str]
+    """Of the first so many packets."""
 
 
-def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None]:
-    """Yield None as a sign of life, and last the footage with its packet table."""
+def probe(
+    path: str, fps: float | None, lengths: Collection[int] = ()
+) -> Iterator[tuple[Footage, Array, dict[int, str]] | None]:
+    """Yield None as a sign of life, and last the footage and its packet table.
+
+    With them come the hashes of its first packets, for each of `lengths`.
+    """
     with open_video(path) as (container, track):
-        for scan in _scan(container, track):  # noqa: B007
+        for scan in _scan(container, track, lengths):  # noqa: B007
             yield None
         if scan is None or not (scan.packets[:, NUMBER] >= 0).any():
             raise VideoError("Holds no frames. Export it from the recorder again, or remove it.")
-        packets = scan.packets
+        packets, stamps = scan.packets, (scan.packets[:, STAMP], str(track.time_base))
         counted = _order_is_unknown(container, track, packets)
         step = _set_times(packets, track, fps, counted)
         times = index.frame_times(packets)
@@ -51,9 +60,11 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         if missing:
             unread.append((duration, duration + missing))
         codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
-    width, height = first_picture_size(PacketRun(path, packets, 0, counted))
+    (width, height), turns = first_picture(PacketRun(path, packets, 0, counted))
     if codec in bitstream.NAL_CODECS and not counted:
         packets[:, FLAGS] |= idle.idle_flags(packets, codec, width * height)
+    # The same packets with other stamps, or turned, give other results.
+    content = fingerprint(scan.hashes[len(packets)], stamps, width, height, turns, created)
     footage = Footage(
         frames=len(times),
         duration_s=duration + missing,
@@ -64,8 +75,9 @@ def probe(path: str, fps: float | None) -> Iterator[tuple[Footage, Array] | None
         counted=counted,
         unread=tuple(unread),
         deblocking_matters=_deblocking_matters(packets, width * height),
+        content=Content(content, len(packets), scan.hashes[len(packets) - 1]),
     )
-    yield footage, packets
+    yield footage, packets, scan.hashes
 
 
 def _deblocking_matters(packets: Array, pixels: int) -> bool:
@@ -74,11 +86,14 @@ def _deblocking_matters(packets: Array, pixels: int) -> bool:
     return not (pixels >= _LARGE_PIXELS and (finely_coded or still))
 
 
-def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | None]:
+def _scan(
+    container: InputContainer, track: VideoStream, lengths: Collection[int]
+) -> Iterator[_Scan | None]:
     codec = track.codec_context.name
     prefix = bitstream.length_prefix(codec, track.codec_context.extradata)
     values, last_packets = array.array("q"), {}
     holes: list[int] = []
+    running, hashes, before_last = xxhash.xxh3_64(), {}, ""
     parameters_changed = broke_off = False
     is_flv, read_to = container.format.name == "flv", 0
     # Demuxers step over damage silently, but for their log.
@@ -97,6 +112,10 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
                 if packet.stream_index != track.index:
                     continue
                 data, flags, shown = memoryview(packet), 0, not packet.is_discard
+                before_last = running.hexdigest()
+                if (length := len(values) // len(index.FIELDS)) in lengths:
+                    hashes[length] = before_last
+                running.update(data)
                 if packet.is_keyframe and codec in bitstream.NAL_CODECS:
                     key = bitstream.inspect_key(codec, data, prefix)
                     stands_alone = key.intra and (key.has_parameters or not parameters_changed)
@@ -107,7 +126,7 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
                 elif codec in ("vp8", "vp9"):
                     shown = not bitstream.is_hidden(codec, data)
                 if codec in bitstream.NAL_CODECS and not prefix and bitstream.has_hole(data):
-                    holes.append(len(values) // len(index.FIELDS))
+                    holes.append(length)
                 if packet.is_corrupt or passed_over or _demuxer_complained(log, container):
                     flags |= Flag.SUSPECT
                 stamp = MISSING if packet.pts is None else packet.pts
@@ -130,7 +149,8 @@ def _scan(container: InputContainer, track: VideoStream) -> Iterator[_Scan | Non
         for packet in last_packets.values()
     ]
     packets = np.array(values, np.int64).reshape(-1, len(index.FIELDS))
-    yield _Scan(packets, max(ends, default=0.0), broke_off, holes)
+    hashes |= {len(packets) - 1: before_last, len(packets): running.hexdigest()}
+    yield _Scan(packets, max(ends, default=0.0), broke_off, holes, hashes)
 
 
 def _demuxer_complained(log: list[tuple[int, str, str]], container: InputContainer) -> bool:

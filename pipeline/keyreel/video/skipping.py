@@ -10,12 +10,12 @@ import av
 import numpy as np
 from av.video.stream import VideoStream
 
-from keyreel.columns import Array
-from keyreel.features.activity import looks_the_same
+from keyreel.core.arrays import Array
 from keyreel.video import bitstream
+from keyreel.video.difference import looks_the_same
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
-from keyreel.video.lookout import Glimpse, Lookout
+from keyreel.video.spot_check import SpotCheck, SpotChecker
 
 _WORTH_SKIPPING = 8  # frames; looking ahead costs an I-frame
 _LEADING = 16  # the most frames that an open group stores after the next I-frame
@@ -43,8 +43,8 @@ class SkippingDecoder(Decoder):
         self._spots = flagged(run.packets, Flag.SPOT)
         self._passed: dict[int, av.Packet[VideoStream]] = {}
         """The I-frame and the spots of the group that is being decoded."""
-        self._lookout = Lookout(self.options)
-        self._glimpsed: tuple[int, Glimpse] | None = None
+        self._checker = SpotChecker(self.options)
+        self._checked: tuple[int, SpotCheck] | None = None
         self._tried, self._read = -1, 0
 
     def __iter__(self) -> Iterator[Decoded]:
@@ -131,22 +131,22 @@ class SkippingDecoder(Decoder):
         if entry not in packets or not all(map(self._is_sound, between)):
             return None
         current = self._entries[self._entries.index(entry) - 1]
-        if self._spots[current:entry].any() and not self._glimpse(current, shown).clear:
+        if self._spots[current:entry].any() and not self._check(current, shown).clear:
             return None
-        following = self._glimpse(entry, shown).i_frame
+        following = self._check(entry, shown).i_frame
         if following is None or not looks_the_same(shown.picture, following.picture):
             return None
         return entry, following
 
-    def _glimpse(self, entry: int, like: Decoded) -> Glimpse:
-        if self._glimpsed is None or self._glimpsed[0] != entry:
+    def _check(self, entry: int, like: Decoded) -> SpotCheck:
+        if self._checked is None or self._checked[0] != entry:
             assert self._track is not None
             end = next((place for place in self._entries if place > entry), len(self._spots))
             places = [entry, *(entry + np.flatnonzero(self._spots[entry:end])).tolist()]
             self._read_to(places[-1])
             packets = self._passed | dict(self._ahead)
-            glimpse = self._lookout.glimpse(
+            check = self._checker.check(
                 self._track, [packets.get(place) for place in places], self._numbers[entry], like
             )
-            self._glimpsed = entry, glimpse
-        return self._glimpsed[1]
+            self._checked = entry, check
+        return self._checked[1]

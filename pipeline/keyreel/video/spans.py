@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keyreel.columns import Array
-from keyreel.features.picture import Descriptor
-from keyreel.records import Footage, Interval
+from keyreel.core.arrays import Array
+from keyreel.core.picture import Descriptor
+from keyreel.core.records import Footage, Interval
 from keyreel.video import index
 
 _FULL_HD = 1920 * 1080

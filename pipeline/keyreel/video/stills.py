@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from keyreel.columns import Array
-from keyreel.errors import VideoError
-from keyreel.features.picture import Size, fit, shrink
+from keyreel.core.arrays import Array
+from keyreel.core.errors import VideoError
+from keyreel.core.picture import Size, fit, shrink
 from keyreel.video.frames import Decoded, Decoder
 from keyreel.video.index import PacketRun
 
@@ -76,3 +76,11 @@ def render(run: PacketRun, numbers: Sequence[int]) -> Iterator[tuple[int, bytes,
     """A helper job: each frame's number, its JPEG and its thumbnail."""
     for found in exact_frames(run, numbers):
         yield found and (found[0], *with_thumbnail(upright(found[1])))
+
+
+def pixels(
+    run: PacketRun, numbers: Sequence[int], size: Size | None
+) -> Iterator[tuple[int, Array] | None]:
+    """A helper job: each frame's number and its upright RGB pixels."""
+    for found in exact_frames(run, numbers):
+        yield found and (found[0], cv2.cvtColor(upright(found[1], size), cv2.COLOR_BGR2RGB))

@@ -1,0 +1,82 @@
+"""`keyreel.forget`."""
+
+import re
+from datetime import datetime
+
+from keyreel.api import results
+from keyreel.api.output import Output, write_to
+from keyreel.core import clock, files
+from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.records import Recording
+from keyreel.core.settings import unknown
+from keyreel.migration import outputs
+from keyreel.store.catalog import Catalog
+
+Time = str | datetime | None
+
+
+def forget(
+    out: files.PathLike,
+    *,
+    camera: str | None = None,
+    from_: Time = None,
+    to: Time = None,
+    dry_run: bool = False,
+) -> list[str]:
+    """Delete the results, pictures and features of recordings, and return their names.
+
+    It takes those of `camera` that lie wholly between `from_` and `to`, on the pages' clock; with
+    none of the three, all. A date alone means its first moment. Footage is never touched.
+    """
+    start, end = _moment(from_, "--from") or datetime.min, _moment(to, "--to") or datetime.max
+    if end <= start:
+        raise KeyreelError(
+            f"--to ({to}) must be later than --from ({from_}). For a whole day, give the next day as --to."
+        )
+
+    def chosen(catalog: Catalog) -> dict[str, str]:
+        if camera is not None and camera not in (known := catalog.cameras()):
+            raise KeyreelError(f"{out}: {unknown('camera', camera, known)}")
+        days = [
+            (name, day)
+            for name, day in sorted(catalog.cards())
+            if camera in (None, name) and start.date().isoformat() <= day <= end.date().isoformat()
+        ]
+        return {
+            r.id: r.video
+            for day in days
+            for r in catalog.of_day(*day)
+            if _lies_within(r, start, end)
+        }
+
+    def work(output: Output) -> list[str]:
+        output.remove(chosen(output.catalog))
+        output.publish(output.new(), [], {"camera": camera, "from": from_, "to": to})
+        return output.removed
+
+    with plain_errors():
+        folder = results.open(out).out
+        if dry_run:
+            return list(outputs.read(folder, chosen).values())
+    return write_to(folder, None, "forget", work)
+
+
+def _moment(value: Time, option: str) -> datetime | None:
+    if value is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(str(value))
+        if moment.tzinfo is None and re.match(r"\d{4}-\d\d-\d\d", str(value)):
+            return moment
+    except ValueError:
+        pass
+    raise KeyreelError(
+        f"{option}: '{value}' is not a time as the pages show it. Write 2026-05-24 18:00, with no zone."
+    )
+
+
+def _lies_within(recording: Recording, start: datetime, end: datetime) -> bool:
+    """One with no clock counts as the moment at which its file was written."""
+    first = recording.moment.replace(tzinfo=None)
+    last = clock.after(recording.started, recording.duration_s, recording.timezone) or first
+    return start <= first < end and last.replace(tzinfo=None) <= end

@@ -1,0 +1,1 @@
+"""Settings, records, errors and what every layer shares."""

@@ -1,0 +1,33 @@
+"""Arrays by column name, and small helpers for them."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = dict[str, Array]
+"""Arrays by column name, all of the same length."""
+
+
+def magnitude(dx: Array, dy: Array) -> Array:
+    """OpenCV's own rounds by where the arrays lie in memory, so results would differ from run to run."""
+    return np.asarray(np.sqrt(dx * dx + dy * dy))
+
+
+def row_count(rows: Rows) -> int:
+    return len(next(iter(rows.values())))
+
+
+def runs(mask: Array) -> Array:
+    """The stretches in which a mask holds, as rows of (start, stop)."""
+    return np.flatnonzero(np.diff(mask.astype(bool), prepend=False, append=False)).reshape(-1, 2)
+
+
+def joined(batches: Sequence[Rows]) -> Rows:
+    return {name: np.concatenate([rows[name] for rows in batches]) for name in batches[0]}
+
+
+def sliced(rows: Rows, part: slice | Array) -> Rows:
+    return {name: values[part] for name, values in rows.items()}

@@ -1,0 +1,281 @@
+"""Results as plain data: what tasks return, the catalog keeps and pages show."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from keyreel.core import clock
+from keyreel.core.fingerprint import fingerprint
+
+Interval: TypeAlias = tuple[float, float]
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the picture."""
+Status: TypeAlias = Literal["ok", "partial", "failed", "pending"]
+EXPLANATION_MARK = b"\x00\x00\x00\x1bfreeKeyreel explanation"
+"""Ends an explanation, so that the next may replace it. To a player it is an empty MP4 box."""
+NOT_A_FILE = -1
+"""The size of a source that is missing, or is a folder that cannot be listed."""
+MATRIX_FOLDER = "/"
+"""Ends the path of a Zarr matrix, whatever it is called."""
+
+
+class Source(Struct, frozen=True):
+    """One input file, as the listing saw it."""
+
+    name: str
+    path: str
+    size: int
+    modified: float
+
+    @property
+    def stamp(self) -> str:
+        """While this stays the same, the file is taken to be unchanged and is not opened."""
+        return fingerprint(f"{self.path}\0{self.size}\0{self.modified}")
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.path.endswith(MATRIX_FOLDER) or self.path.lower().endswith(".npy")
+
+
+class Content(Struct, frozen=True):
+    """What a file holds, whatever its name and times."""
+
+    hash: str
+    packets: int = 0
+    prefix: str = ""
+    """The hash of all packets but the last, which may be cut off. A file that grows keeps these."""
+
+
+class Footage(Struct, frozen=True, kw_only=True):
+    """What probing learns of a video."""
+
+    frames: int
+    duration_s: float
+    width: int
+    height: int
+    codec: str
+    created: str
+    counted: bool
+    """Its stamps do not give the presentation order, so frames are counted as they come."""
+    unread: tuple[Interval, ...]
+    deblocking_matters: bool
+    """Without its loop filter, a small or coarsely coded moving picture drifts visibly."""
+    content: Content | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+
+class Shortcuts(Struct, frozen=True):
+    """What decoding may leave out."""
+
+    idle_frames: bool
+    deblocking: bool
+
+
+class SpanReport(Struct, frozen=True):
+    """What decoding met in a stretch of video."""
+
+    unread: tuple[Interval, ...] = ()
+    skipped_s: float = 0.0
+
+
+class KeyFrame(Struct, frozen=True, kw_only=True):
+    frame: int
+    time_s: float
+    start_s: float
+    end_s: float
+    score: float
+    image: str = ""
+    box: Box | None = None
+    """The moving region."""
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """One subject or group, from entering to leaving."""
+
+    id: str = ""
+    start_s: float
+    end_s: float
+    frame: int
+    """The frame that shows it best."""
+    time_s: float
+    confidence: float | None = None
+    box: Box | None = None
+    """Where the subject is in that frame."""
+    track: tuple[tuple[float, float, float, float, float], ...] = ()
+    """Its path: a time, and the box at that time."""
+    image: str = ""
+
+
+class Spectrum(Struct, frozen=True, kw_only=True):
+    values: tuple[float, ...]
+    """The leading singular values."""
+    band: tuple[int, int]
+    """The middle Jenks class: its first component, from 0, and the one past its last."""
+    capped: bool = False
+    """The band reached past the largest rank that is computed, and was cut there."""
+
+
+class Blackout(Struct, frozen=True):
+    """A stretch in which the camera showed nothing that it could be trusted for."""
+
+    kind: Literal["frozen", "black", "covered"]
+    start_s: float
+    end_s: float
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    keyframes: tuple[KeyFrame, ...] = ()
+    events: tuple[Event, ...] = ()
+    curve: tuple[int, ...] = ()
+    """Peak saliency, 0 to 99, in equal steps over the video."""
+    spectrum: Spectrum | None = None
+    events_left_out: int = 0
+    blackouts: tuple[Blackout, ...] = ()
+    exports: tuple[str, ...] = ()
+
+
+class Hit(Struct, frozen=True, kw_only=True):
+    id: str = ""
+    start_s: float
+    end_s: float
+    score: float
+    peak_s: float
+    image: str = ""
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One action of one model in one video."""
+
+    action: str
+    score: float
+    detected: bool
+    hits: tuple[Hit, ...] = ()
+    model: str = ""
+    model_fingerprint: str = ""
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """Why the latest attempt at a recording gave nothing. Earlier results stand beside it."""
+
+    message: str
+    pending: bool = False
+    retryable: bool = False
+    attempts: int = 1
+    tried: float = 0.0
+    """When, in Unix seconds. For a pending file, when it was first seen as it now is."""
+    plan: str = ""
+    """The fingerprint of all that was asked for."""
+
+
+class Recording(Struct, frozen=True, kw_only=True):
+    """One file's footage, known by its name and its content, with all its results."""
+
+    id: str
+    video: str
+    camera: str
+    status: Status = "ok"
+    message: str = ""
+    path: str
+    source: str = ""
+    """The workflow's source that lists it; empty if a single call did."""
+    file: Literal["present", "unverified", "gone", "replaced"] = "present"
+    """`unverified`: the file has changed and could not be read since. `replaced`: it holds other footage."""
+    stamp: str = ""
+    bytes: int = 0
+    modified: float = 0.0
+    """When the footage was written, in Unix seconds."""
+    first_seen: float = 0.0
+    content: Content | None = None
+    folder: str = ""
+    """Its name under stills/ and videos/."""
+    store: str = ""
+    groups: tuple[str, ...] = ()
+    """Where its features are, the latest first: relative to OUT, or absolute in another store."""
+    duration_s: float = 0.0
+    size: tuple[int, int] = (0, 0)
+    codec: str = ""
+    started: datetime | None = None
+    name_time: str | None = None
+    timezone: str | None = None
+    unread: tuple[Interval, ...] = ()
+    skipped_s: float = 0.0
+    summary: Summary | None = None
+    findings: tuple[Finding, ...] | None = None
+    notes: dict[str, Any] = {}
+    """The small results of stages that have no field of their own, by stage."""
+    done: dict[str, str] = {}
+    """The fingerprint of each stage whose result is on record."""
+    problem: Problem | None = None
+    run: int = 0
+    """The run that last did something for it."""
+
+    @property
+    def keyframes(self) -> tuple[KeyFrame, ...]:
+        return self.summary.keyframes if self.summary else ()
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return self.summary.events if self.summary else ()
+
+    @property
+    def hits(self) -> list[tuple[str, Hit]]:
+        return [(finding.action, hit) for finding in self.findings or () for hit in finding.hits]
+
+    @property
+    def has_results(self) -> bool:
+        return self.summary is not None or self.findings is not None or bool(self.notes)
+
+    @property
+    def playable_path(self) -> str:
+        """Its path, unless other footage lies there, or may."""
+        return "" if self.file in ("replaced", "unverified") else self.path
+
+    @property
+    def moment(self) -> datetime:
+        """When it began or, with no clock, when its file was written."""
+        saved = min(max(self.modified, 0), 2**33)
+        return self.started or datetime.fromtimestamp(saved, clock.zone(self.timezone))
+
+    @property
+    def day(self) -> str:
+        return self.moment.date().isoformat()
+
+    @property
+    def page(self) -> str:
+        return f"videos/{self.folder}.html"
+
+    def files(self) -> set[str]:
+        """Its pictures and exports, relative to OUT."""
+        shown: tuple[KeyFrame | Event | Hit, ...] = (
+            *self.keyframes,
+            *self.events,
+            *(hit for _, hit in self.hits),
+        )
+        images = {each.image for each in shown} - {""}
+        exports = self.summary.exports if self.summary else ()
+        return images | set(map(thumbnail_of, images)) | set(exports)
+
+
+def event_id(recording: str, *parts: object) -> str:
+    """An id that stays the same for as long as the event begins at the same time and place."""
+    return f"{recording[:10]}-{fingerprint(recording, *parts)[:8]}"
+
+
+def thumbnail_of(image: str) -> str:
+    return image.removesuffix(".jpg") + ".small.jpg"
+
+
+def merged(intervals: Iterable[Interval], gap: float = 1e-3) -> tuple[Interval, ...]:
+    """The intervals in order, with those at most `gap` apart joined."""
+    joined: list[Interval] = []
+    for start, end in sorted(intervals):
+        if joined and start - joined[-1][1] <= gap:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return tuple(joined)

@@ -1,0 +1,205 @@
+"""Each setting, its default and its check, once: for the command line, workflows and Python."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from keyreel.core.errors import KeyreelError
+
+METHODS = (
+    "events",
+    "salient-svd",
+    "salient-local",
+    "genetic",
+    "kmeans",
+    "sparse",
+    "rpca",
+    "uniform",
+    "random",
+)
+FEATURES = ("activity", "fisher", "sift", "moments", "trajectories")
+MAX_KEYFRAMES = 5000
+
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+Region: TypeAlias = tuple[Share, Share, Share, Share]
+Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
+Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31, description="Seed of all random choices.")]
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class SummarySettings(Settings, frozen=True, kw_only=True):
+    k: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_KEYFRAMES)] | None,
+        _about("Exactly this many key-frames per video. Without it the count follows the content."),
+    ] = None
+    method: Annotated[str, _about(f"How frames are chosen: {', '.join(METHODS)}.")] = "events"
+    features: Annotated[str, _about(f"How frames are described: {', '.join(FEATURES)}.")] = (
+        "activity"
+    )
+    sensitivity: Annotated[
+        float, Meta(ge=0.1, le=10), _about("Higher notices fainter motion and gives more frames.")
+    ] = 1.0
+    rate: Annotated[
+        float, Meta(ge=0.1, le=120), _about("Frames a second that activity features describe.")
+    ] = 5.0
+    alpha: Annotated[Share, _about("Weight of saliency in the salient methods (α).")] = 0.25
+    smoothing_s: Annotated[
+        float, Meta(gt=0, le=3600), _about("Half the moving average taken off saliency (M).")
+    ] = 2.0
+    model: Annotated[str | None, _about("A trained model, to favour one of its actions.")] = None
+    action: Annotated[str | None, _about("The action that the summary favours.")] = None
+    mixtures: Annotated[
+        str | None, _about("Gaussian mixtures for Fisher features, from another store.")
+    ] = None
+    seed: Seed = 0
+
+    def __post_init__(self) -> None:
+        for kind, value, known in (
+            ("method", self.method, METHODS),
+            ("features", self.features, FEATURES),
+        ):
+            if value not in known:
+                raise ValueError(unknown(kind, value, known))
+        if (self.model is None) != (self.action is None):
+            raise ValueError("model and action go together: give both or neither")
+        if self.model is not None and self.method not in ("events", "salient-svd"):
+            raise ValueError("only the methods events and salient-svd can favour an action")
+
+
+class CameraSettings(Settings, frozen=True, kw_only=True):
+    include: Annotated[
+        tuple[Region, ...], _about("Watch only this region: left,top,right,bottom, each 0 to 1.")
+    ] = ()
+    ignore: Annotated[tuple[Region, ...], _about("Ignore this region, given the same way.")] = ()
+    start_s: Annotated[Seconds, _about("Begin this many seconds into each video.")] = 0.0
+    end_s: Annotated[Seconds | None, _about("Stop this many seconds into each video.")] = None
+    fps: Annotated[
+        Annotated[float, Meta(ge=1e-4, le=1e4)] | None,
+        _about("Frame rate of matrices (otherwise 25) and of streams with no time stamps."),
+    ] = None
+    full_decode: Annotated[
+        bool, _about("Decode every frame, even where nothing can have happened.")
+    ] = False
+    name_time: Annotated[
+        str | None, _about("How file names give the start, such as %Y%m%d_%H%M%S.")
+    ] = None
+    timezone: Annotated[
+        str | None, _about("The zone of times in names and on pages, such as Europe/Oslo.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        for left, top, right, bottom in (*self.include, *self.ignore):
+            if left >= right or top >= bottom:
+                raise ValueError(
+                    "a region is left,top,right,bottom, with left < right and top < bottom"
+                )
+        if self.end_s is not None and self.end_s <= self.start_s:
+            raise ValueError("end_s must be later than start_s")
+        if self.timezone is not None or self.name_time is not None:
+            from keyreel.core import clock
+
+            clock.check(self.name_time, self.timezone)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        return self.start_s, float("inf") if self.end_s is None else self.end_s
+
+
+class ExportSettings(Settings, frozen=True, kw_only=True):
+    sheet: Annotated[bool, _about("Write a contact sheet per video.")] = False
+    chapters: Annotated[bool, _about("Write WebVTT chapters per video.")] = False
+    recap: Annotated[
+        Literal["video", "day"] | None,
+        _about("Write a recap of the seconds around each key-frame, per video or camera and day."),
+    ] = None
+
+
+class ClusterSettings(Settings, frozen=True, kw_only=True):
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=1024)] | None,
+        _about("Workers of the local cluster. By default, the usable cores."),
+    ] = None
+    scheduler: Annotated[str | None, _about("Address of a running Dask scheduler.")] = None
+    dashboard: Annotated[
+        str | None, _about("Serve the local cluster's dashboard here, such as 127.0.0.1:8787.")
+    ] = None
+    timeout_s: Annotated[
+        float, Meta(gt=0, le=86400), _about("Stop a decoder that makes no progress for this long.")
+    ] = 60.0
+
+    def __post_init__(self) -> None:
+        if self.scheduler and (self.workers or self.dashboard):
+            raise ValueError(
+                "workers and dashboard describe a local cluster: drop them or scheduler"
+            )
+
+
+class ActionSettings(Settings, frozen=True, kw_only=True):
+    variant: Annotated[
+        Literal["default", "saliency", "tuned", "plain"],
+        _about("The classifier: ours, the paper's with saliency, or its plain SVM, tuned or not."),
+    ] = "default"
+    trees: Annotated[int, Meta(ge=1, le=64), _about("Trees in the vocabulary.")] = 10
+    leaves: Annotated[int, Meta(ge=2, le=256), _about("Leaves of each tree.")] = 32
+    seed: Seed = 0
+
+
+S = TypeVar("S", bound=Struct)
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = difflib.get_close_matches(name, known, 1)
+    remedy = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+    return f"unknown {kind} '{name}': {remedy}"
+
+
+def check_keys(values: Iterable[str], known: Iterable[str], where: str = "") -> None:
+    known = list(known)
+    for key in values:
+        if key not in known:
+            raise KeyreelError(f"{where}{unknown('setting', key, known)}")
+
+
+def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
+    """Checked settings from plain values; `where` opens any message."""
+    check_keys(values, kind.__struct_fields__, where)
+    try:
+        plain = msgspec.to_builtins(dict(values), enc_hook=_plain, builtin_types=(bytes,))
+        return msgspec.convert(plain, kind)
+    except (msgspec.ValidationError, TypeError) as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        name = re.split(r"[\[.`]", place)[0]
+        subject = f"{name} = {values[name]!r}: " if name in values else ""
+        if name in ("include", "ignore") and kind is CameraSettings:
+            problem += (
+                ". Give a list of regions: [[left, top, right, bottom]]"
+                if "array" in problem
+                else ". A region's sides are shares of the picture, from 0 to 1"
+            )
+        raise KeyreelError(f"{where}{subject}{problem}") from None
+
+
+def _plain(value: Any) -> object:
+    """NumPy numbers and paths, as callers from Python pass them."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def share_out(values: Mapping[str, Any], *kinds: type[Settings]) -> list[Any]:
+    """One settings object of each kind, from keyword arguments that mix them."""
+    check_keys(values, (name for kind in kinds for name in kind.__struct_fields__))
+    return [
+        build(kind, {name: values[name] for name in kind.__struct_fields__ if name in values})
+        for kind in kinds
+    ]

@@ -1,0 +1,5 @@
+"""The release, and the versions of what it writes."""
+
+VERSION = "0.2.0.dev0"
+STORE_FORMAT = 2
+MODEL_FORMAT = 1

@@ -1,0 +1,1 @@
+"""What is due, the Dask graph, retries and the cluster."""

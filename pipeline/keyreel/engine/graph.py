@@ -1,0 +1,161 @@
+"""The Dask graph: a named task for each stage, of one video or of a batch of clips."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from keyreel.core.errors import (
+    DamagedStoreError,
+    KeyreelError,
+    TransientError,
+    VideoError,
+    is_disk_full,
+)
+from keyreel.core.steps import Step, Steps, T, fetch, keep, new_group, run_locally, task
+from keyreel.core.timing import timed
+from keyreel.engine.decoding import Decode
+from keyreel.engine.opening import Opened
+from keyreel.stages.base import FrameStage, Stage, Stored
+from keyreel.stages.context import Context
+from keyreel.store import reuse, table
+
+Failure = VideoError | DamagedStoreError
+Results = dict[str, Any]
+
+
+def as_failure(error: Exception) -> Failure:
+    """An error as one input's failure. One that concerns the whole run is raised again."""
+    if isinstance(error, VideoError | DamagedStoreError):
+        return error
+    if isinstance(error, KeyreelError) or is_disk_full(error):
+        raise error
+    logging.getLogger("keyreel").info("Unexpected error", exc_info=error)
+    return TransientError(
+        f"Processing failed ({type(error).__name__}: {error}). Run again; report it if it stays."
+    )
+
+
+def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return as_failure(error)
+
+
+def for_video(opened: Opened, weight: float) -> Steps[Results]:
+    """Submit each stage as soon as its graph is known, and wait for the results that go on record."""
+    results: Results = dict(opened.stored)
+    for stage in opened.due.values():
+        results[stage.name] = yield from _adjusted(
+            _stage_steps(opened, stage, results), stage, weight
+        )
+    names = [name for name, stage in opened.due.items() if not stage.is_intermediate]
+    values = yield from fetch(
+        task(
+            list, [results[name] for name in names], key=(new_group("record"), opened.context.name)
+        )
+    )
+    return opened.stored | dict(zip(names, values, strict=True))
+
+
+def for_clips(clips: Mapping[int, Opened], all_opened: Any) -> Steps[list[Results | Failure]]:
+    """The same for clips, with one task for each stage. `all_opened` is a future, and keys are places in it."""
+    stages = {name: stage for opened in clips.values() for name, stage in opened.due.items()}
+    order = [Decode.name, *next(iter(clips.values())).fingerprints]
+    futures, places = dict[str, Any](), tuple(clips)
+    for stage in (stages[name] for name in order if name in stages):
+        needs = [name for name in _needs(stage) if name in futures]
+        node = task(
+            _run_stage_on_clips,
+            stage.name,
+            all_opened,
+            places,
+            [futures[name] for name in needs],
+            key=(new_group(stage.name), f"{len(clips)} clips"),
+        )
+        _, (futures[stage.name],) = yield Step([], [node], resources=stage.resources)
+    reported = [future for name, future in futures.items() if not stages[name].is_intermediate]
+    found: list[Results | Failure] = yield from fetch(
+        task(
+            _by_clip, all_opened, places, reported, key=(new_group("record"), f"{len(clips)} clips")
+        )
+    )
+    return found
+
+
+def _needs(stage: Stage) -> Sequence[str]:
+    return [Decode.name] if isinstance(stage, FrameStage) else stage.needs
+
+
+def _stage_steps(opened: Opened, stage: Stage, results: Results) -> Steps[Any]:
+    """The stage's parts, then its own task. Returns that task's future."""
+    inputs = {name: results[name] for name in _needs(stage) if name in results}
+    inputs |= yield from stage.split(opened.context, inputs)
+    path = reuse.path_of(opened.identity.group, stage.table or "")
+    node = task(
+        _compute,
+        replace(stage, passes=()) if isinstance(stage, Decode) else stage,
+        opened.context,
+        (path, opened.fingerprints.get(stage.name)),
+        tuple(inputs),
+        list(inputs.values()),
+        key=(new_group(stage.name), opened.context.name),
+    )
+    (future,) = yield from keep([node])
+    return future
+
+
+def _compute(
+    stage: Stage, context: Context, target: tuple[str, str], names: Sequence[str], values: list[Any]
+) -> Any:
+    result = timed(stage.name)(stage.compute)(context, dict(zip(names, values, strict=True)))
+    if isinstance(result, Stored):
+        return table.save(*target, result.columns, result.rows, result.notes, result.dimension)
+    return result
+
+
+def _adjusted(steps: Steps[T], stage: Stage, weight: float) -> Steps[T]:
+    """The steps with the stage's resources, and their progress as a share of this weight."""
+    try:
+        step = next(steps)
+        while True:
+            step = steps.send(
+                (yield replace(step, resources=stage.resources, progress=step.progress * weight))
+            )
+    except StopIteration as stop:
+        value: T = stop.value
+        return value
+
+
+def _run_stage_on_clips(
+    name: str, all_opened: list[Opened], places: Sequence[int], needs: list[list[Results | Failure]]
+) -> list[Results | Failure]:
+    """One clip's failure is passed on as a value, so that it costs the others nothing."""
+    found: list[Results | Failure] = []
+    for place, results in zip(places, _by_clip(all_opened, places, needs), strict=True):
+        opened = all_opened[place]
+        if isinstance(results, Exception) or name not in opened.due:
+            found.append(results if isinstance(results, Exception) else {})
+            continue
+        value = attempt(run_locally, _stage_steps(opened, opened.due[name], results))
+        found.append(value if isinstance(value, VideoError | DamagedStoreError) else {name: value})
+    return found
+
+
+def _by_clip(
+    all_opened: Sequence[Opened | Failure],
+    places: Sequence[int],
+    by_stage: list[list[Results | Failure]],
+) -> list[Results | Failure]:
+    found: list[Results | Failure] = []
+    for number, place in enumerate(places):
+        opened = all_opened[place]
+        parts = [
+            opened if isinstance(opened, Exception) else opened.stored,
+            *(each[number] for each in by_stage),
+        ]
+        failures = [part for part in parts if isinstance(part, Exception)]
+        results = {k: v for part in parts if isinstance(part, dict) for k, v in part.items()}
+        found.append(failures[0] if failures else results)
+    return found

@@ -1,0 +1,86 @@
+"""A recap video for each camera and day. One that shows footage which has gone is never rewritten."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from keyreel.core import files
+from keyreel.core.errors import DamagedStoreError, VideoError
+from keyreel.core.records import Footage, Recording
+from keyreel.sources.listing import list_input
+from keyreel.store.catalog import Catalog, Recap
+
+if TYPE_CHECKING:
+    from keyreel.engine.runner import Runner
+
+Due = dict[tuple[str, str], Recap]
+"""By camera and day."""
+
+
+def due_for(
+    catalog: Catalog, day: Sequence[Recording], digest: Mapping[str, list[float]], out: str
+) -> Recap | None:
+    """The recap to write for these moments, if any. It continues those that can no longer be made."""
+    by_id, earlier = {each.id: each for each in day}, catalog.recaps(day[0].camera, day[0].day)
+
+    def has_footage(key: str) -> bool:
+        recording = by_id.get(key)
+        if recording is None or recording.file != "present" or not _index_path(recording, out):
+            return False
+        return [each.stamp for each in list_input(recording.path).sources] == [recording.stamp]
+
+    written = [each for each in earlier if files.exists(f"{out}/{each.path}")]
+    last = written.pop() if written and all(map(has_footage, written[-1].moments)) else None
+    shown = {key for each in written for key in each.moments}
+    moments = {key: times for key, times in digest.items() if key not in shown and has_footage(key)}
+    if not moments or (last and last.moments == moments):
+        return None
+    name = files.slug(f"{day[0].camera} {day[0].day}")
+    paths = (f"recaps/{name}.day{part + 1 if part else ''}.mp4" for part in range(len(written) + 1))
+    return Recap(last.path if last else next(p for p in paths if p not in dict(written)), moments)
+
+
+def write_all(runner: "Runner", catalog: Catalog, due: Due, out: str, timeout_s: float) -> None:
+    from keyreel.core.steps import fetch_all, tasks
+
+    calls = [
+        (recap, tuple(catalog.with_ids(recap.moments)), out, timeout_s) for recap in due.values()
+    ]
+    for (key, recap), problem in zip(
+        due.items(), runner.run(fetch_all(tasks(_recap, calls))), strict=True
+    ):
+        if problem:
+            logging.getLogger("keyreel").warning(
+                "%s/%s was not written: %s", out, recap.path, problem
+            )
+        else:
+            catalog.put_recap(*key, recap)
+
+
+def _index_path(recording: Recording, out: str) -> str | None:
+    paths = (f"{files.under(out, group)}/index" for group in recording.groups)
+    return next((path for path in paths if files.exists(f"{path}/zarr.json")), None)
+
+
+def _recap(recap: Recap, recordings: Sequence[Recording], out: str, timeout_s: float) -> str | None:
+    """Write it, or return why that failed."""
+    from keyreel.stages.context import Video
+    from keyreel.stages.exports.tasks import write_recap
+    from keyreel.store import table
+
+    clips = []
+    try:
+        for recording in recordings:
+            path = _index_path(recording, out) or recording.store
+            if (packets := table.find(path)) is None:
+                raise DamagedStoreError(path)
+            video = Video(
+                recording.path, msgspec.convert(packets.notes, Footage), packets, timeout_s
+            )
+            clips.append((video, recap.moments[recording.id]))
+        write_recap(clips, f"{out}/{recap.path}")
+    except (VideoError, DamagedStoreError) as error:
+        return str(error)
+    return None

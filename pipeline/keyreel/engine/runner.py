@@ -1,0 +1,194 @@
+"""Submitting steps to a Dask cluster, with a bound on the work in flight."""
+
+import contextlib
+import itertools
+import queue
+import time
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from distributed import Client, Future, KilledWorker
+from distributed.client import FutureCancelledError
+
+from keyreel.core import timing
+from keyreel.core.errors import KeyreelError, TransientError
+from keyreel.core.steps import Step, Steps, T
+from keyreel.stages.base import Stage
+
+_CHECK_EVERY_S = 2.0
+_WORKERLESS_S = 600.0  # long enough for a batch queue to replace its workers
+_IN_FLIGHT_PER_THREAD = 3
+
+Advance = Callable[[float], None]
+
+
+@dataclass(eq=False)
+class _Running(Generic[T]):
+    steps: Steps[T]
+    priority: int
+    fetching: list[Future[Any]] | None = None
+    keeping: list[Future[Any]] = field(default_factory=list)
+    waiting: int = 0
+    submitted: weakref.WeakSet[Future[Any]] = field(default_factory=weakref.WeakSet)
+
+
+class Runner:
+    """Earlier work has priority, so results arrive steadily and little is held at once."""
+
+    def __init__(self, client: Client, is_local: bool = False) -> None:
+        self.client, self._is_local = client, is_local
+        self._threads = sum(client.nthreads().values())
+        self._finished: queue.SimpleQueue[_Running[Any] | float] = queue.SimpleQueue()
+        """For each fetched task that ends, whose it is; for each watched one, its progress."""
+        self._priorities = itertools.count(0, -1)
+        self._checked = self._had_workers = time.monotonic()
+
+    @property
+    def threads(self) -> int:
+        return max(1, self._threads)
+
+    def stage_seconds(self) -> Counter[str]:
+        """Worker time per stage since the last call."""
+        total: Counter[str] = Counter()
+        answers: Any = self.client.run(timing.take, on_error="ignore")
+        for seconds in answers.values():
+            total.update(seconds)
+        return total
+
+    def check_resources(self, stages: Sequence[Stage]) -> None:
+        """Dask would wait for ever for a resource that no worker has. One local worker is given it."""
+        for stage in (stage for stage in stages if stage.resources):
+            workers = self.client.scheduler_info(n_workers=-1)["workers"]
+            needs = stage.resources.items()
+            if any(
+                all(w["resources"].get(n, 0) >= amount for n, amount in needs)
+                for w in workers.values()
+            ):
+                continue
+            if not self._is_local:
+                flag = " ".join(f"{name}={amount:g}" for name, amount in needs)
+                raise KeyreelError(
+                    f"No worker has what the stage {stage.name} needs. Start one with --resources '{flag}'."
+                )
+            self.client.run(_add_resources, dict(needs), workers=[min(workers)])
+
+    def run(self, steps: Steps[T], advance: Advance = lambda amount: None) -> T:
+        waiting = [steps]
+        return next(self.run_all(lambda: waiting.pop() if waiting else None, advance))
+
+    def run_all(self, next_steps: Callable[[], Steps[T] | None], advance: Advance) -> Iterator[T]:
+        """Each result as it ends. `next_steps` is asked for more whenever there is room."""
+        running = set[_Running[T]]()
+        try:
+            while True:
+                has_room = len(running) < _IN_FLIGHT_PER_THREAD * self.threads
+                if has_room and (steps := next_steps()) is not None:
+                    running.add(item := _Running(steps, next(self._priorities)))
+                elif running:
+                    item = self._next_ready(running, advance)
+                else:
+                    return
+                try:
+                    self._resume(item)
+                except StopIteration as stop:
+                    running.remove(item)
+                    yield stop.value
+        finally:
+            for item in running:
+                self._cancel(item)
+
+    def _resume(self, item: _Running[Any]) -> None:
+        """Hand over the last step's results, and submit steps until one must be waited for."""
+        while True:
+            try:
+                results = self._gather(item.fetching or [])
+            except Exception as error:
+                self._cancel(item)
+                step = item.steps.throw(error)
+            else:
+                step = (
+                    next(item.steps)
+                    if item.fetching is None
+                    else item.steps.send((results, item.keeping))
+                )
+            self._submit(step, item)
+            if item.fetching:
+                return
+
+    def _cancel(self, item: _Running[Any]) -> None:
+        if self.client.status == "running":
+            with contextlib.suppress(OSError):
+                self.client.cancel(list(item.submitted))
+
+    def _gather(self, futures: list[Future[Any]]) -> list[Any]:
+        try:
+            return list(self.client.gather(futures)) if futures else []
+        except KilledWorker:
+            raise TransientError(
+                "Its workers kept dying. Check their memory and their logs."
+            ) from None
+        except (FutureCancelledError, OSError):
+            self._check_cluster()
+            raise
+
+    def _submit(self, step: Step, item: _Running[Any]) -> None:
+        keys = [
+            [node.key for node in nodes]
+            for nodes in (step.fetch, step.keep, step.watch if step.progress else ())
+        ]
+        futures: Any = [[], [], []]
+        if any(keys):
+            futures = self.client.get(
+                step.graph,
+                keys,
+                sync=False,
+                priority=item.priority,
+                resources=dict(step.resources) or None,
+            )
+        item.fetching, item.keeping, watched = futures
+        item.submitted.update([*item.fetching, *item.keeping, *watched])
+        item.waiting = len(item.fetching)
+        for future in item.fetching:
+            future.add_done_callback(lambda _: self._finished.put(item))
+        amount = step.progress / max(1, len(watched))
+        for future in watched:
+            future.add_done_callback(lambda _: self._finished.put(amount))
+
+    def _next_ready(self, running: set[_Running[T]], advance: Advance) -> _Running[T]:
+        while True:
+            if time.monotonic() - self._checked > _CHECK_EVERY_S:
+                self._check_cluster()
+            try:
+                event = self._finished.get(timeout=_CHECK_EVERY_S)
+            except queue.Empty:
+                continue
+            if not isinstance(event, _Running):
+                advance(event)
+            elif event in running:
+                event.waiting -= 1
+                if not event.waiting:
+                    return event
+
+    def _check_cluster(self) -> None:
+        self._checked = time.monotonic()
+        try:
+            if self.client.status != "running":
+                raise ConnectionError
+            self._threads = sum(self.client.nthreads().values())
+        except (OSError, RuntimeError):
+            raise KeyreelError(
+                "The scheduler was lost. Start it and run again: finished videos are kept."
+            ) from None
+        if self._threads:
+            self._had_workers = self._checked
+        elif self._checked - self._had_workers > _WORKERLESS_S:
+            raise KeyreelError(
+                "The cluster has had no workers for ten minutes. Start some and run again."
+            )
+
+
+async def _add_resources(resources: dict[str, float], dask_worker: Any = None) -> None:
+    await dask_worker.set_resources(**resources)

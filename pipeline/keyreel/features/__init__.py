@@ -1,1 +1,0 @@
-"""Descriptors: pictures in, rows of numbers out."""

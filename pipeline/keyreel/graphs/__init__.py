@@ -1,1 +1,0 @@
-"""Tasks, their order and their retries. The only importer of Dask."""

@@ -1,0 +1,1 @@
+"""Opening what earlier releases wrote. No other module knows their formats."""

@@ -1,1 +1,0 @@
-"""Learning actions from interest points, and finding them. Arrays in, arrays out."""

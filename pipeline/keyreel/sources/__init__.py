@@ -1,0 +1,1 @@
+"""Listing footage, naming cameras, and reading label and workflow files."""

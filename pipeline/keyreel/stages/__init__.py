@@ -1,0 +1,1 @@
+"""The steps of the pipeline, a folder each. In each, `stage.py` is the declaration."""

@@ -1,0 +1,1 @@
+"""Learning and finding actions. `support.py` is the action paper's saliency."""

@@ -1,0 +1,107 @@
+"""Pictures of the points that speak for and against an action: for each hit, and for `explain`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from dask.delayed import Delayed
+
+from keyreel.core import files
+from keyreel.core.arrays import Rows, joined
+from keyreel.core.records import EXPLANATION_MARK, Finding, Hit
+from keyreel.core.steps import Steps, fetch, task, tasks
+from keyreel.core.timing import timed
+from keyreel.stages.actions.search import TICK_S
+from keyreel.stages.actions.stage import evidence_of
+from keyreel.stages.actions.tasks import Searcher, blocks_of, scans, whole
+from keyreel.stages.base import Inputs, Stage
+from keyreel.stages.context import Context
+from keyreel.stages.request import ModelFile
+from keyreel.stages.stills.tasks import missing_pictures, save_picture
+from keyreel.store.table import Table
+
+_SHOWN_S = 0.5
+"""Points this near a picture's moment are drawn on it."""
+
+
+def writers(context: Context, inputs: Inputs, models: Sequence[ModelFile]) -> Steps[list[Delayed]]:
+    missing = yield from fetch(
+        task(_missing_evidence, context, inputs["points"], inputs["actions"], models)
+    )
+    return tasks(_write_evidence, [(context, *each) for each in missing])
+
+
+def _missing_evidence(
+    context: Context, points: Table, actions: Table, models: Sequence[ModelFile]
+) -> list[tuple[Searcher, str, Hit]]:
+    searchers = {each.fingerprint: Searcher.of(context, points, each) for each in models}
+    hits = {
+        evidence_of(context.folder, hit): (
+            searchers[finding.model_fingerprint],
+            finding.action,
+            hit,
+        )
+        for finding in msgspec.convert(actions.notes, list[Finding])
+        for hit in finding.hits
+    }
+    return [hits[each] for each in missing_pictures(context, hits)]
+
+
+def _near(searcher: Searcher, action: str, moment: float) -> Rows:
+    moment = min(moment, searcher.stored.covered[1])
+    return searcher.scan((moment - _SHOWN_S, moment + _SHOWN_S), [action])[action][2]
+
+
+@timed("evidence")
+def _write_evidence(context: Context, searcher: Searcher, action: str, hit: Hit) -> None:
+    run, frames = context.video.frames_in((hit.peak_s, hit.peak_s))
+    (pair,) = context.video.in_helper(
+        "overlay:evidence", run, frames[0], _near(searcher, action, hit.peak_s)
+    )
+    save_picture(context, evidence_of(context.folder, hit), *pair)
+
+
+@dataclass(frozen=True)
+class Explanation(Stage):
+    """Writes a video, or a still of the strongest moment, with the evidence drawn on it."""
+
+    name = "explanation"
+    version = 1
+    model: ModelFile
+    action: str
+    target: str
+
+    @property
+    def needs(self) -> Sequence[str]:
+        return ("points",)
+
+    def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
+        yield from ()
+        return {"scans": scans(context, inputs["points"], self.model, (self.action,))}
+
+    def compute(self, context: Context, inputs: Inputs) -> Finding:
+        video, covered, action = context.video, context.covered, self.action
+        searcher = Searcher.of(context, inputs["points"], self.model)
+        finding, over_time = whole(searcher, inputs["scans"], action)
+        shown = over_time[int(covered[0] / TICK_S) :], covered
+        if self.target.lower().endswith(".mp4"):
+            found = joined(
+                [searcher.scan(span, [action])[action][2] for span in blocks_of(covered)]
+            )
+            content = video.in_helper(
+                "overlay:video", *video.frames_in(covered), video.footage.size, found, *shown
+            )
+        else:
+            best = max(finding.hits, key=lambda hit: hit.score, default=None)
+            moment = (
+                best.peak_s if best else max(covered[0], float(over_time.argmax() + 0.5) * TICK_S)
+            )
+            run, frames = video.frames_in((moment, moment))
+            suffix = self.target[self.target.rindex(".") :]
+            content = video.in_helper(
+                "overlay:still", run, frames[0], _near(searcher, action, moment), *shown, suffix
+            )
+        with files.replacing(self.target) as file:
+            file.writelines(content)
+            file.write(EXPLANATION_MARK)
+        return finding

@@ -1,0 +1,1 @@
+"""What happened in a recording, and when its camera showed nothing."""

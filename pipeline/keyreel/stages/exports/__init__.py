@@ -1,0 +1,1 @@
+"""Contact sheets, chapters and recap videos."""

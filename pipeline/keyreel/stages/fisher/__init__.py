@@ -1,0 +1,1 @@
+"""The key-frame paper's features: Fisher vectors of three local descriptors."""

@@ -1,0 +1,115 @@
+"""One input's summary: the method's choice of rows, and the key-frames that it comes to."""
+
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+from msgspec.structs import replace
+
+from keyreel.core import grid
+from keyreel.core.arrays import Rows
+from keyreel.core.columns import TIMELINE, Column, State
+from keyreel.core.own_function import OwnFunction
+from keyreel.core.records import Event, KeyFrame, Summary, merged
+from keyreel.core.settings import SummarySettings
+from keyreel.core.steps import Steps, fetch, task
+from keyreel.stages.base import Inputs, Stored
+from keyreel.stages.context import Context, Video
+from keyreel.stages.keyframes import baselines, choice, methods
+from keyreel.stages.keyframes.choice import Choice
+from keyreel.stages.keyframes.methods import Selection
+from keyreel.store.matrix import Matrix, StoredMatrix
+from keyreel.store.table import Table
+
+_COLUMNS = (*TIMELINE[:2], Column("saliency", "float32", "0 to 1, as the method saw it"))
+_METHODS: dict[str, methods.Method] = {
+    "events": methods.by_events,
+    "salient-svd": methods.by_salient_svd,
+    **baselines.METHODS,
+}
+
+
+def matrix_of(context: Context, features: Table | None) -> Matrix:
+    """The rows to choose from: a user's matrix, or a video's features within the watched regions."""
+    if isinstance(context.footage, Matrix):
+        return context.footage
+    assert features is not None
+    watched = grid.watched_cells(*context.request.regions).reshape(grid.CELLS)
+    if context.request.features_stage != "motion" or watched.all():
+        return StoredMatrix(features)
+    return StoredMatrix(features, np.flatnonzero(np.tile(watched, 2)))
+
+
+def choice_for(
+    context: Context, inputs: Inputs, settings: SummarySettings, own: OwnFunction | None
+) -> Steps[Delayed]:
+    """A task that gives the method's `Choice`."""
+    features_stage, favour = context.request.features_stage, inputs.get("support")
+    detection = inputs.get("events") if features_stage == "motion" else None
+    is_default = settings.method == "events" and own is None
+    if (
+        is_default and detection is not None
+    ):  # it needs nothing of the matrix, so nothing is waited for
+        return task(methods.choose_by_events, detection, settings, favour)
+    matrix, motion = yield from fetch(
+        task(_matrices, context, inputs.get(features_stage), inputs.get("motion"))
+    )
+    selection = Selection(matrix, settings, motion, favour, detection)
+    if not is_default:
+        selection = yield from methods.with_count(selection)
+    return (
+        yield from (baselines.of_function(own) if own else _METHODS[settings.method])(selection)
+    )
+
+
+def _matrices(context: Context, features: Table | None, motion: Any) -> tuple[Matrix, Table | None]:
+    return matrix_of(context, features), motion
+
+
+def stored_summary(context: Context, inputs: Inputs, count: int | None) -> Stored:
+    timeline, chosen = timeline_of(context, inputs), inputs["choice"]
+    keyframes = keyframes_of(context, inputs, timeline, chosen, count)
+    detection = inputs.get("events")
+    events = detection.events if detection else choice.events(chosen, timeline, context.covered[1])
+    summary = Summary(
+        keyframes=keyframes,
+        events=_shown_by(events, keyframes),
+        curve=choice.curve(chosen.saliency, timeline["time"], context.duration_s),
+        spectrum=chosen.spectrum,
+        events_left_out=chosen.events_left_out,
+        blackouts=detection.blackouts if detection else (),
+    )
+    return Stored(_COLUMNS, timeline | {"saliency": chosen.saliency}, summary)
+
+
+def timeline_of(context: Context, inputs: Inputs) -> Rows:
+    return matrix_of(context, inputs.get(context.request.features_stage)).timeline()
+
+
+def keyframes_of(
+    context: Context, inputs: Inputs, timeline: Rows, chosen: Choice, count: int | None
+) -> tuple[KeyFrame, ...]:
+    frames, times = timeline["frame"], timeline["time"]
+    if isinstance(context.footage, Video):
+        times, window = context.video.frame_times(), context.request.camera.window
+        readable = (times >= window[0]) & (times < window[1])
+        undecoded = map(tuple, inputs[context.request.features_stage].notes["unread"])
+        for start, end in merged([*context.video.footage.unread, *undecoded]):
+            readable[slice(*np.searchsorted(times, (start - 1e-6, end - 1e-6)))] = False
+        readable[frames[timeline["state"] != State.UNREAD]] = True
+        frames = np.flatnonzero(readable)
+        times = times[frames]
+    return choice.keyframes(
+        chosen, timeline["frame"], timeline["time"], frames, times, context.covered, count
+    )
+
+
+def _shown_by(events: tuple[Event, ...], keyframes: tuple[KeyFrame, ...]) -> tuple[Event, ...]:
+    """An event that holds key-frames takes the strongest as its picture."""
+    times, shown = [each.time_s for each in keyframes], []
+    for event in events:
+        inside = keyframes[slice(*np.searchsorted(times, (event.start_s, event.end_s)))]
+        if best := max(inside, key=lambda each: each.score, default=None):
+            event = replace(event, frame=best.frame, time_s=best.time_s, box=best.box or event.box)
+        shown.append(event)
+    return tuple(shown)

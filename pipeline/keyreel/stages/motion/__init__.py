@@ -1,0 +1,1 @@
+"""Appearance and motion on a small grid, a few times a second."""

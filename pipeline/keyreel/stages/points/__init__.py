@@ -1,0 +1,1 @@
+"""Space-time interest points, the action paper's features."""

@@ -1,0 +1,50 @@
+"""What a caller asks for. Importing this loads nothing heavy."""
+
+from dataclasses import dataclass, field
+
+from keyreel.core.own_function import OwnFunction
+from keyreel.core.settings import CameraSettings, ExportSettings, Region, SummarySettings
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A checked model."""
+
+    fingerprint: str
+    actions: tuple[str, ...]
+    path: str = field(compare=False)
+    copy: str = field(default="", compare=False)
+    """Where workers read it, if they need not reach the original."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked for each video of a camera."""
+
+    store: str = ""
+    out: str = ""
+    camera: CameraSettings = field(default_factory=CameraSettings)
+    summary: SummarySettings | None = None
+    exports: ExportSettings = field(default_factory=ExportSettings)
+    features: OwnFunction | None = None
+    method: OwnFunction | None = None
+    """A user's own, in place of those that `summary` names."""
+    models: tuple[ModelFile, ...] = ()
+    favoured: ModelFile | None = None
+    timeout_s: float = 60.0
+
+    @property
+    def regions(self) -> "Regions":
+        return self.camera.include, self.camera.ignore
+
+    @property
+    def features_stage(self) -> str:
+        """The stage whose rows the key-frames are chosen from."""
+        assert self.summary is not None
+        if self.features is not None:
+            return "custom"
+        return "motion" if self.summary.features == "activity" else "fisher"
+
+
+Regions = tuple[tuple[Region, ...], tuple[Region, ...]]
+"""Those to include, and those to ignore."""

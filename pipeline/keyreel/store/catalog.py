@@ -1,0 +1,355 @@
+"""The catalog: every result of an output, in SQLite. `catalog_files.py` opens and protects it."""
+
+import contextlib
+import errno
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from importlib import resources
+from typing import Any, NamedTuple
+
+import msgspec
+
+from keyreel.core.errors import DamagedCatalogError
+from keyreel.core.records import NOT_A_FILE, Problem, Recording
+from keyreel.core.version import STORE_FORMAT
+from keyreel.store import rows
+from keyreel.store.rows import PARTS, Row
+
+_AT_ONCE = 500  # recordings
+_DISK_ERRORS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+}
+
+
+class FileState(NamedTuple):
+    """Enough of a recording to say whether its file needs work."""
+
+    id: str
+    video: str
+    camera: str
+    file: str
+    stamp: str
+    done: str
+    """As JSON, which most recordings have in common."""
+    problem: str | None
+
+    @classmethod
+    def of(cls, recording: Recording) -> "FileState":
+        done, problem = (
+            msgspec.json.encode(each).decode() for each in (recording.done, recording.problem)
+        )
+        values = (getattr(recording, name) for name in cls._fields[:-2])
+        return cls._make((*values, done, problem if recording.problem else None))
+
+    def decoded_problem(self) -> Problem | None:
+        return msgspec.json.decode(self.problem, type=Problem) if self.problem else None
+
+
+class Recap(NamedTuple):
+    path: str
+    moments: dict[str, list[float]]
+    """The times shown, by the id of their recording."""
+
+
+@contextlib.contextmanager
+def sqlite_errors() -> Iterator[None]:
+    """Tell a failing disk from a damaged file."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError) as error:
+        if number := _DISK_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            raise OSError(number, f"the catalog: {error}") from None
+        raise DamagedCatalogError(str(error)) from None
+
+
+class Catalog:
+    """Queries read the first connection. Changes go to all: the others are copies."""
+
+    def __init__(self, *connections: sqlite3.Connection) -> None:
+        self._connections = connections
+        self._touched: set[tuple[str, str]] = set()
+        self._changing = 0
+
+    @classmethod
+    def create(cls, path: str = ":memory:", recordings: Iterable[Recording] = ()) -> "Catalog":
+        connection = sqlite3.connect(path)
+        schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
+        connection.executescript(f"BEGIN; PRAGMA user_version = {STORE_FORMAT}; {schema}")
+        catalog = cls(connection)
+        for recording in recordings:
+            catalog.put(recording, is_news=False)
+        return catalog
+
+    def commit(self) -> None:
+        """Nothing is committed once a change has been cut off half-way, as by a signal."""
+        if self._connections[0].in_transaction and not self._changing:
+            self.set("commits", self.get("commits", 0) + 1)
+            with sqlite_errors(), self._as_one():
+                for connection in self._connections:
+                    connection.commit()
+
+    @contextlib.contextmanager
+    def _as_one(self) -> Iterator[None]:
+        self._changing += 1
+        yield
+        self._changing -= 1
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with sqlite_errors():
+            return self._connections[0].execute(sql, values).fetchall()
+
+    def _change(self, sql: str, *values: object) -> None:
+        self._change_many(sql, [values])
+
+    def _change_many(self, sql: str, all_values: Sequence[Row]) -> None:
+        with sqlite_errors(), self._as_one():
+            for connection in self._connections if all_values else ():
+                connection.executemany(sql, all_values)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        found = self.query("SELECT value FROM meta WHERE key = ?", key)
+        return found[0][0] if found else default
+
+    def set(self, key: str, value: object) -> None:
+        if self.get(key) != value:
+            self._change("REPLACE INTO meta VALUES (?, ?)", key, value)
+
+    # Recordings
+
+    def __len__(self) -> int:
+        return int(self.get("recordings", 0))
+
+    def __iter__(self) -> Iterator[Recording]:
+        """All, in the order of the tables, a day at a time."""
+        for camera, day in self.query("SELECT camera, day FROM days ORDER BY camera, day"):
+            yield from self.of_day(camera, day)
+
+    def where(self, condition: str, *values: object) -> list[Recording]:
+        found = self.query(f"SELECT * FROM recordings WHERE {condition}", *values)
+        recordings = []
+        for start in range(0, len(found), _AT_ONCE):
+            some = found[start : start + _AT_ONCE]
+            parts: dict[int, dict[str, list[Row]]] = {
+                r[0]: {name: [] for name in PARTS} for r in some
+            }
+            for name in PARTS:
+                sql = f"SELECT * FROM {name} WHERE recording IN ({_marks(parts)}) ORDER BY 1, 2"
+                for row in self.query(sql, *parts):
+                    parts.get(row[0], {name: []})[name].append(row[2:])
+            recordings += [rows.recording_from(row[1:], parts[row[0]]) for row in some]
+        return recordings
+
+    def with_ids(self, ids: Iterable[str]) -> Iterator[Recording]:
+        """In that order, and without those that are not on record."""
+        ids = list(ids)
+        for some in (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE)):
+            found = {each.id: each for each in self.where(f"id IN ({_marks(some)})", *some)}
+            yield from (found[each] for each in some if each in found)
+
+    def of_day(self, camera: str, day: str) -> list[Recording]:
+        return self.where("camera = ? AND day = ? ORDER BY video, number", camera, day)
+
+    def of_file(self, video: str, path: str) -> list[Recording]:
+        """Those that have had this name or this path, the latest first."""
+        return self.where("video = ? OR path = ? ORDER BY run DESC, number DESC", video, path)
+
+    def listed(self, source: str) -> dict[str, FileState]:
+        """By name, those whose files a workflow's source held when it was last listed."""
+        sql = f"SELECT {', '.join(FileState._fields)} FROM recordings INDEXED BY listed"
+        found = self.query(f"{sql} WHERE source = ? AND file IN ('present', 'unverified')", source)
+        return {row[1]: FileState._make(row) for row in found}
+
+    def older_than(
+        self, source: str, moment: float, going: Sequence[str]
+    ) -> list[tuple[str, str, str]]:
+        """The id, name and camera of those from before then whose files are gone, or are among `going`."""
+        return self.query(
+            "SELECT id, video, camera FROM recordings INDEXED BY unlisted "
+            "WHERE source = ?1 AND file IN ('gone', 'replaced') AND dated < ?2 UNION "
+            "SELECT id, video, camera FROM recordings WHERE id IN (SELECT value FROM json_each(?3)) AND dated < ?2",
+            source,
+            moment,
+            msgspec.json.encode(going).decode(),
+        )
+
+    def missing_inputs(self) -> list[Recording]:
+        """The rows for names that a single call was given, and that led to no file."""
+        found = self.where("source = '' AND file IN ('present', 'unverified') AND problem NOT NULL")
+        return [each for each in found if each.bytes == NOT_A_FILE]
+
+    def cameras(self) -> list[str]:
+        return [name for (name,) in self.query("SELECT name FROM cameras ORDER BY name")]
+
+    def put(self, recording: Recording, *, is_news: bool = True, is_shown: bool = True) -> None:
+        """Add a recording or replace it. Unless the change `is_shown`, no page is written anew."""
+        with self._as_one():
+            self._put(recording, is_news, is_shown)
+
+    def _put(self, recording: Recording, is_news: bool, is_shown: bool) -> None:
+        row, parts = rows.of(recording)
+        old = next(self.with_ids([recording.id]), None)
+        number = self._delete_rows(recording.id) if old else self._next_number()
+        self._change(f"INSERT INTO recordings VALUES (?, {_marks(row)})", number, *row)
+        for name, found in parts.items():
+            numbered = [(number, position, *each) for position, each in enumerate(found)]
+            self._change_many(f"INSERT INTO {name} VALUES ({_marks(*numbered[:1])})", numbered)
+        if not is_shown:
+            return
+        used = recording.files() | _own_paths(recording)
+        self.mark_unused((old.files() if old else set()) - used)
+        self.mark_used(used)
+        for each in filter(None, (old, recording)):
+            self.touch_day(each.camera, each.day)
+        self._change(
+            "INSERT INTO unpublished VALUES (?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET is_news = is_news OR excluded.is_news",
+            recording.id,
+            is_news,
+        )
+
+    def remove(self, recording: Recording) -> None:
+        """Take it off the record. Its files and features go when the pages no longer show them."""
+        with self._as_one():
+            self._delete_rows(recording.id)
+            self.set("recordings", len(self) - 1)
+            self._change("DELETE FROM unpublished WHERE id = ?", recording.id)
+            self.mark_unused(recording.files() | _own_paths(recording))
+            self.touch_day(recording.camera, recording.day)
+
+    def _next_number(self) -> int:
+        self.set("recordings", len(self) + 1)
+        return int(self.query("SELECT coalesce(max(number), 0) + 1 FROM recordings")[0][0])
+
+    def _delete_rows(self, recording_id: str) -> int:
+        number: int = self.query("SELECT number FROM recordings WHERE id = ?", recording_id)[0][0]
+        self._change("DELETE FROM recordings WHERE number = ?", number)
+        for name in PARTS:
+            self._change(f"DELETE FROM {name} WHERE recording = ?", number)
+        return number
+
+    def best_hits(self, action: str, count: int) -> list[tuple[str, str]]:
+        """The ids of each one's recording and of itself."""
+        return self.query(
+            "SELECT r.id, h.id FROM hits h CROSS JOIN recordings r ON number = recording "
+            "WHERE action = ? ORDER BY score DESC LIMIT ?",
+            action,
+            count,
+        )
+
+    def table(self, name: str, day: str | None = None) -> tuple[list[str], Iterator[list[Any]]]:
+        """A CSV table's header, and its rows in blocks: all, or those of one day."""
+        columns = [c[1] for c in self.query(f"PRAGMA table_info({name}_table)") if c[1][0] != "_"]
+        selected = ", ".join(f'"{each}"' for each in columns)
+        sql = (
+            f"SELECT {selected} FROM {name}_table WHERE _camera = ? AND _day = ? "
+            "ORDER BY _video, _number, _position"
+        )
+        days = self.query(
+            "SELECT camera, day FROM days WHERE ?1 IS NULL OR day = ?1 ORDER BY 1, 2", day
+        )
+        return columns, (self.query(sql, *each) for each in days)
+
+    # What is yet to be published
+
+    def touch_day(self, camera: str, day: str) -> None:
+        if (camera, day) not in self._touched:
+            self._touched.add((camera, day))
+            self._change("INSERT OR IGNORE INTO cameras VALUES (?)", camera)
+            self._change("REPLACE INTO days VALUES (?, ?, NULL)", camera, day)
+
+    def changed_days(self) -> list[tuple[str, str]]:
+        return self.query("SELECT camera, day FROM days WHERE card IS NULL ORDER BY 1, 2")
+
+    def cards(self) -> dict[tuple[str, str], str | None]:
+        return {(camera, day): card for camera, day, card in self.query("SELECT * FROM days")}
+
+    def put_card(self, camera: str, day: str, card: str | None) -> None:
+        """None takes a day that has no recordings left off the record."""
+        self._touched.discard((camera, day))
+        if card is not None:
+            self._change("REPLACE INTO days VALUES (?, ?, ?)", camera, day, card)
+            return
+        self._change("DELETE FROM days WHERE camera = ? AND day = ?", camera, day)
+        if not self.query("SELECT 1 FROM days WHERE camera = ? LIMIT 1", camera):
+            self._change("DELETE FROM cameras WHERE name = ?", camera)
+
+    def unpublished(self) -> dict[str, bool]:
+        """By id, whether each is news."""
+        return dict(self.query("SELECT * FROM unpublished"))
+
+    def mark_unused(self, paths: Iterable[str]) -> None:
+        self._change_many("INSERT OR IGNORE INTO unused VALUES (?)", [(each,) for each in paths])
+
+    def mark_used(self, paths: Iterable[str]) -> None:
+        self._change_many("DELETE FROM unused WHERE path = ?", [(each,) for each in paths])
+
+    def unused(self) -> list[str]:
+        """Relative to OUT, or absolute. A folder ends in a slash."""
+        return [path for (path,) in self.query("SELECT path FROM unused")]
+
+    def mark_published(self) -> None:
+        for name in ("unpublished", "unused"):
+            self._change(f"DELETE FROM {name}")
+
+    # Recaps of days
+
+    def recaps(self, camera: str, day: str) -> list[Recap]:
+        sql = "SELECT path, moments FROM recaps WHERE camera = ? AND day = ? ORDER BY rowid"
+        return [
+            Recap(path, msgspec.json.decode(each)) for path, each in self.query(sql, camera, day)
+        ]
+
+    def put_recap(self, camera: str, day: str, recap: Recap) -> None:
+        moments = msgspec.json.encode(recap.moments).decode()
+        self._change("REPLACE INTO recaps VALUES (?, ?, ?, ?)", recap.path, camera, day, moments)
+        self.mark_used([recap.path])
+        self.touch_day(camera, day)
+
+    def remove_recap(self, path: str) -> None:
+        self._change("DELETE FROM recaps WHERE path = ?", path)
+        self.mark_unused([path])
+
+    # Runs
+
+    def begin_run(self, command: str, began: datetime, log: str = "") -> int:
+        number = int(self.query("SELECT coalesce(max(id), 0) + 1 FROM runs")[0][0])
+        self._change(
+            "INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", number, command, began.isoformat(), log
+        )
+        return number
+
+    def finish_run(self, number: int, record: str) -> None:
+        self._change("UPDATE runs SET record = ? WHERE id = ?", record, number)
+
+    def last_finished_run(self) -> tuple[int, dict[str, Any]]:
+        """Its id and its record; 0 and nothing if there is none."""
+        found = self.query(
+            "SELECT id, record FROM runs WHERE record NOT NULL ORDER BY id DESC LIMIT 1"
+        )
+        return (found[0][0], msgspec.json.decode(found[0][1])) if found else (0, {})
+
+    def unfinished_log(self) -> str | None:
+        """The log of the latest run, if that is going on or was stopped."""
+        found = self.query("SELECT record, log FROM runs ORDER BY id DESC LIMIT 1")
+        return found[0][1] if found and found[0][0] is None and found[0][1] else None
+
+
+def _own_paths(recording: Recording) -> set[str]:
+    return {
+        recording.page,
+        f"stills/{recording.folder}/",
+        *(f"{each}/" for each in recording.groups),
+    }
+
+
+def _marks(values: Iterable[object] = ()) -> str:
+    return ", ".join("?" for _ in values)

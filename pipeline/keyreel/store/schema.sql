@@ -1,0 +1,100 @@
+-- The catalog. docs/outputs.md describes it; the views at the end are the CSV tables.
+CREATE TABLE cameras (name TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE recordings (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    video TEXT, camera TEXT REFERENCES cameras, source TEXT, path TEXT, file TEXT, stamp TEXT,
+    status TEXT, message TEXT, duration_s REAL, started TEXT, skipped_s REAL, store TEXT,
+    run INTEGER,
+    done TEXT,  -- JSON: the fingerprint of each stage
+    problem TEXT,  -- JSON, or NULL
+    day TEXT,
+    dated REAL,  -- Unix seconds from which its age counts
+    details TEXT,  -- JSON: all that no query needs
+    checksum TEXT  -- of this row and of those below that belong to it
+);
+CREATE INDEX by_day ON recordings (camera, day, video);
+CREATE INDEX by_name ON recordings (video);
+CREATE INDEX by_path ON recordings (path);
+CREATE INDEX listed ON recordings (source) WHERE file IN ('present', 'unverified');
+CREATE INDEX unlisted ON recordings (source, dated) WHERE file IN ('gone', 'replaced');
+
+CREATE TABLE events (
+    recording INTEGER REFERENCES recordings, position INTEGER,
+    id TEXT, start_s REAL, end_s REAL, frame INTEGER, time_s REAL, confidence REAL, image TEXT,
+    "left" REAL, top REAL, "right" REAL, bottom REAL,
+    track TEXT,  -- JSON
+    started TEXT,
+    PRIMARY KEY (recording, position)
+) WITHOUT ROWID;
+
+CREATE TABLE keyframes (
+    recording INTEGER REFERENCES recordings, position INTEGER,
+    frame INTEGER, time_s REAL, start_s REAL, end_s REAL, score REAL, image TEXT,
+    "left" REAL, top REAL, "right" REAL, bottom REAL,
+    PRIMARY KEY (recording, position)
+) WITHOUT ROWID;
+
+CREATE TABLE findings (
+    recording INTEGER REFERENCES recordings, position INTEGER,
+    action TEXT, score REAL, detected INTEGER, model TEXT, model_fingerprint TEXT,
+    PRIMARY KEY (recording, position)
+) WITHOUT ROWID;
+
+CREATE TABLE hits (
+    recording INTEGER REFERENCES recordings, position INTEGER,
+    finding INTEGER,  -- its position
+    action TEXT, id TEXT, start_s REAL, end_s REAL, score REAL, peak_s REAL, image TEXT,
+    PRIMARY KEY (recording, position)
+) WITHOUT ROWID;
+CREATE INDEX by_score ON hits (action, score DESC);
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, command TEXT, began TEXT, log TEXT,
+    record TEXT  -- JSON; NULL until it has finished
+);
+
+CREATE TABLE recaps (
+    path TEXT PRIMARY KEY, camera TEXT, day TEXT,
+    moments TEXT  -- JSON: the id of each recording shown, with times in it
+);
+CREATE INDEX recaps_by_day ON recaps (camera, day);
+
+-- What the overview shows of each camera's day. The card is NULL from a change until it is published.
+CREATE TABLE days (camera TEXT, day TEXT, card TEXT, PRIMARY KEY (camera, day));
+-- Recordings whose pages are out of date, and files to delete once no page shows them.
+CREATE TABLE unpublished (id TEXT PRIMARY KEY, is_news INTEGER) WITHOUT ROWID;
+CREATE TABLE unused (path TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE VIEW videos_table AS
+SELECT video, status, duration_s, (SELECT count(*) FROM keyframes WHERE recording = number) AS keyframes,
+    message, coalesce(started, '') AS started, skipped_s, store, camera, id AS recording,
+    camera AS _camera, day AS _day, video AS _video, number AS _number, 0 AS _position
+FROM recordings;
+
+CREATE VIEW keyframes_table AS
+SELECT video, frame, time_s, start_s, end_s, score, image, r.id AS recording,
+    camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
+FROM recordings r CROSS JOIN keyframes k ON k.recording = number;
+
+CREATE VIEW events_table AS
+SELECT e.id AS event, camera, video, start_s, end_s, coalesce(e.started, '') AS started, '' AS label,
+    confidence, NULL AS unusual, "left", top, "right", bottom, image,
+    camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
+FROM recordings r CROSS JOIN events e ON e.recording = number;
+
+CREATE VIEW actions_table AS
+SELECT video, action, score, CASE WHEN detected THEN 'true' ELSE 'false' END AS detected,
+    r.id AS recording, model,
+    camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
+FROM recordings r CROSS JOIN findings f ON f.recording = number;
+
+CREATE VIEW hits_table AS
+SELECT video, h.action, start_s, end_s, h.score, image,
+    CASE WHEN file IN ('replaced', 'unverified') THEN '' ELSE path END AS path,
+    r.id AS recording, model, h.id AS event,
+    camera AS _camera, day AS _day, video AS _video, number AS _number, h.position AS _position
+FROM recordings r CROSS JOIN hits h ON h.recording = number
+    CROSS JOIN findings f ON f.recording = number AND f.position = finding;

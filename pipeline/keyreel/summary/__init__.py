@@ -1,1 +1,0 @@
-"""Choosing key-frames from arrays."""

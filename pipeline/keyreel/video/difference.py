@@ -1,0 +1,98 @@
+"""How two frames differ, apart from their light."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from keyreel.core.arrays import Array, magnitude
+from keyreel.core.grid import CELLS, GRID
+from keyreel.core.picture import Picture
+
+_LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
+_CHROMA_SIZE = (GRID[1] * 3, GRID[0] * 3)
+_LARGEST_GAIN = 1.4
+_SAME = 2.5  # grey levels
+
+
+def _cell_means(image: Array) -> Array:
+    return cv2.resize(image, GRID[::-1], interpolation=cv2.INTER_AREA)
+
+
+class _Channel:
+    """One plane with its mean and variance in each cell."""
+
+    def __init__(self, plane: Array) -> None:
+        self.image = plane.astype(np.float32) - 128
+        self.mean = _cell_means(self.image)
+        self.variance = np.maximum(_cell_means(self.image * self.image) - self.mean**2, 0)
+
+    def unexplained(self, before: "_Channel") -> Array:
+        """Per cell, the variance of the change that no offset and modest gain accounts for.
+
+        Light shifts and scales a cell's pattern; only something that moves replaces it.
+        """
+        covariance = _cell_means(self.image * before.image) - self.mean * before.mean
+        gain = np.sqrt((self.variance + 1) / (before.variance + 1))
+        gain = gain.clip(1 / _LARGEST_GAIN, _LARGEST_GAIN)
+        residual: Array = self.variance / gain + before.variance * gain - 2 * covariance
+        return residual
+
+
+class ReducedFrame:
+    """A picture reduced to what motion is measured on."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.luma = _Channel(picture.gray(_LUMA_SIZE))
+        self.chroma = [_Channel(picture.plane(index, _CHROMA_SIZE)) for index in (1, 2)]
+        self.sharpness = cv2.meanStdDev(cv2.Laplacian(self.luma.image, cv2.CV_32F))[1].item()
+
+    def motion(self, before: "ReducedFrame") -> Array:
+        """Per cell, the RMS change of pattern in grey levels."""
+        variance = self.luma.unexplained(before.luma)
+        for now, then in zip(self.chroma, before.chroma, strict=True):
+            np.maximum(variance, now.unexplained(then), out=variance)
+        return np.sqrt(np.maximum(variance, 0))
+
+    def relit(self, before: "ReducedFrame") -> bool:
+        """Whether part of the picture changed its light or colour while its edges stayed put."""
+        shift = np.abs(self.luma.mean - before.luma.mean)
+        for now, then in zip(self.chroma, before.chroma, strict=True):
+            np.maximum(shift, np.abs(now.mean - then.mean), out=shift)
+        changed = shift > 4
+        if np.count_nonzero(changed) < 0.02 * CELLS:
+            return False
+        if changed.mean() > 0.4 and min(self.luma.mean.std(), before.luma.mean.std()) < 3:
+            return True  # the lights went out, or came on
+        faint, vivid = sorted((self.colourfulness, before.colourfulness))
+        if faint < 1.5 and vivid > 4 * faint + 1:
+            return True  # infrared, in which materials also change their order of brightness
+        (ax, ay), (bx, by) = self.gradient, before.gradient
+        strength = magnitude(ax, ay) * magnitude(bx, by) + 1
+        # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
+        agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
+        return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
+
+    @property
+    def colourfulness(self) -> float:
+        return float(sum(channel.mean.std() for channel in self.chroma))
+
+    @cached_property
+    def gradient(self) -> tuple[Array, Array]:
+        image = self.luma.image
+        return cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1)
+
+
+def reduced_frame(picture: Picture) -> ReducedFrame:
+    if "reduced" not in picture.derived:
+        picture.derived["reduced"] = ReducedFrame(picture)
+    reduced: ReducedFrame = picture.derived["reduced"]
+    return reduced
+
+
+def looks_the_same(first: Picture, second: Picture) -> bool:
+    """Whether two pictures differ by clearly less than any motion that counts."""
+    before, now = reduced_frame(first), reduced_frame(second)
+    return bool(
+        now.motion(before).max() < _SAME and np.abs(now.luma.mean - before.luma.mean).max() < _SAME
+    )
