@@ -7,22 +7,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from distributed import Client
-from keyreel.store.ledger import Recipe
 
 import keyreel
 import material
-from keyreel.api.output import writing
-from keyreel.core.columns import TIMELINE
-from keyreel.core.records import Source
-from keyreel.core.settings import SummarySettings
-from keyreel.core.steps import fetch
-from keyreel.engine.runner import Runner
-from keyreel.stages.keyframes import methods
-from keyreel.stages.motion.activity import Activity
-from keyreel.store.matrix import StoredMatrix
-from keyreel.store.table import Layout
+from keyreel.api.output import Output, write_to
+from keyreel.core.fingerprint import fingerprint
 from matrices import cluster
 from measuring import DATA, KEYREEL, fresh, main, show, timed, watching
 
@@ -35,8 +25,8 @@ def _site(name: str) -> tuple[Path, Path]:
     return folder, Path(shutil.copy(material.short_clip(), folder))
 
 
-def _night(folder: Path, title: str) -> list[object]:
-    found = timed([*KEYREEL, "run", "nightly.toml"], folder)
+def _night(folder: Path, title: str, command: list[str] = KEYREEL) -> list[object]:
+    found = timed([*command, "run", "nightly.toml"], folder)
     return [
         title,
         found.seconds,
@@ -61,10 +51,14 @@ def _seconds_until_usable(page: Path) -> float:
 
 def many_videos(repeats: int) -> None:
     rows = []
-    for count in (1000, 10_000):
+    for count, name, command in (
+        (10_000, "0.1.0", material.release()),
+        (1000, "Keyreel", KEYREEL),
+        (10_000, "Keyreel", KEYREEL),
+    ):
         folder, clip = _site("many")
         material.copies(clip, count, folder / "footage")
-        rows.append(_night(folder, f"{count:,} new"))
+        rows.append(_night(folder, f"{name}, {count:,} new", command))
     rows.append(_night(folder, "nothing new"))
     material.copies(clip, 10, folder / "footage", first=count)
     rows += [
@@ -74,76 +68,66 @@ def many_videos(repeats: int) -> None:
     show("Videos of 2 s from 40 cameras", ["", "seconds", "client and scheduler, MB"], rows)
 
 
-def long_history(repeats: int) -> None:
-    """The earlier results are copies of a real one, put on record directly; their footage is gone."""
-    folder, clip = _site("history")
-    material.copies(clip, 1, folder / "footage")
-    (real,), rows = keyreel.run(folder / "nightly.toml").results, []
-    for title, earlier in (("no earlier results", 0), ("300,000 earlier results", 300_000)):
-        with writing(folder / "review", None) as output:
+def _with_history(earlier: int) -> Path:
+    """A site with so many recordings on record. They are copies of a real one, and their footage is gone."""
+
+    def make(folder: Path) -> None:
+        material.copies(material.short_clip(), 40, folder / "footage")
+        (folder / "nightly.toml").write_text(_WORKFLOW)
+        real = keyreel.run(folder / "nightly.toml").results[0]
+
+        def fill(output: Output) -> None:
             for number in range(earlier):
                 began = datetime(2026, 1, 1) + timedelta(minutes=5 * (number // 40))
-                name = f"site/camera{number % 40:02d}/{began:%Y%m%d_%H%M%S}.mp4"
-                result = msgspec.structs.replace(real, video=name, started=began, duration_s=300.0)
-                output.ledger.put(Source(name, name, 1, 0.0), Recipe("", ""), result)
-            output.publish([], None)
-        rows.append(_night(folder, f"{title}, nothing new"))
-        material.copies(clip, 400, folder / "footage", first=1 + earlier)
-        rows.append(_night(folder, f"{title}, 400 new"))
+                camera, key = f"site/camera{number % 40:02d}", fingerprint(number)
+                name = f"{camera}/{began:%Y%m%d_%H%M%S}.mp4"
+                names = {"id": key, "video": name, "camera": camera, "path": f"/footage/{name}"}
+                copy = msgspec.structs.replace(
+                    real, **names, file="gone", started=began, duration_s=300.0
+                )
+                output.catalog.put(copy, is_shown=False)
+                output.catalog.touch_day(camera, copy.day)
+            output.publish([], [], None)
+
+        write_to(str(folder / "review"), None, "fill", fill)
+
+    return material.once(f"history-{earlier}", make)
+
+
+def long_history(repeats: int) -> None:
+    """The sites are kept, since the largest takes a quarter of an hour and 15 GB to make."""
+    rows = []
+    for earlier in (0, 300_000, 3_000_000):
+        folder = _with_history(earlier)
+        rows.append(_night(folder, f"{earlier:,} on record, nothing new"))
+        present = len(list(folder.glob("footage/*/*")))
+        material.copies(material.short_clip(), 400, folder / "footage", first=present)
+        rows.append(_night(folder, f"{earlier:,} on record, 400 new"))
     rows.append(["overview usable", _seconds_until_usable(folder / "review/index.html")])
     show(
         "A night's cost against the results on record",
         ["", "seconds", "client and scheduler, MB"],
         rows,
     )
-    shutil.rmtree(folder)
 
 
 def whole_day(repeats: int) -> None:
-    """Selection from stored features: those of `room`, repeated to length, on two workers of 1 GB."""
-    room = keyreel.summarize(DATA / "room", fresh("room"))
-    parts = [room.features(video) for video in room.videos.video]
-    real = {
-        name: np.concatenate([each[name].values for each in parts])
-        for name in ("features", "quality", "state")
-    }
+    """A day of `room`, summarized again from its stored features, on two workers of 1 GB."""
     rows = []
     with cluster("1GB") as local, Client(local) as client:
         workers = list(client.run(os.getpid).values())
-        for hours in (0.1, 2.4, 24):  # the first only warms the workers
-            number = np.arange(round(hours * 18_000))
-            values = {name: each[number % len(each)] for name, each in real.items()} | {
-                "frame": 5 * number,
-                "time": number / 5,
-            }
-            table = Layout(str(fresh("day")), (*TIMELINE, *Activity.columns), len(number)).save(
-                "made", values, None
+        for hours in (2.4, 24):
+            video, out = (
+                material.looped(DATA / "room/20200626_154313.mp4", round(3600 * hours)),
+                fresh("day"),
             )
-
-            def plan(table=table):
-                settings = SummarySettings()
-                observed = yield from methods.observe(table, np.ones((24, 32), bool), settings)
-                return (
-                    yield from fetch(
-                        (
-                            yield from methods.by_events(
-                                methods.Selection(StoredMatrix(table), settings, observed=observed)
-                            )
-                        )
-                    )
-                )
-
+            keyreel.summarize(video, out, sensitivity=1.01)
             with watching(*workers, children=False) as watch:
-                choice = Runner(client).run(plan())
+                frames = len(keyreel.summarize(video, out).keyframes)
             rows.append(
-                [
-                    hours,
-                    watch.seconds,
-                    len(choice.rows),
-                    round(max(watch.each_mb.values(), default=0)),
-                ]
+                [hours, watch.seconds, frames, round(max(watch.each_mb.values(), default=0))]
             )
-    show("Summarizing stored features", ["hours", "seconds", "key-frames", "worker MB"], rows[1:])
+    show("Summarizing stored features", ["hours", "seconds", "key-frames", "worker MB"], rows)
 
 
 def storage(repeats: int) -> None:

@@ -1,5 +1,6 @@
 """The benchmarks' inputs and peers, each made once. Making footage needs the ffmpeg program."""
 
+import compileall
 import itertools
 import subprocess
 import sys
@@ -10,13 +11,14 @@ import av
 import numpy as np
 import zarr
 
-from measuring import DATA, WORK
+from measuring import DATA, KEYREEL, ROOT, WORK
 
+_RELEASE = "2f0fbb8"
 WIDTH = 17_568
 _PEERS = {"dvr-scan": "dvr-scan==1.8.2.1", "scenedetect": "scenedetect-headless"}
 
 
-def _once(name: str, make: Callable[[Path], object]) -> Path:
+def once(name: str, make: Callable[[Path], object]) -> Path:
     path, done = WORK / "inputs" / name, WORK / "inputs" / f".{name}.done"
     if not done.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,6 +40,18 @@ def peer(name: str) -> Path:
     return home / "bin" / name
 
 
+def release() -> list[str]:
+    """The command that runs 0.1.0, from this repository's history."""
+
+    def make(path: Path) -> None:
+        path.mkdir(exist_ok=True)
+        source = subprocess.check_output(["git", "archive", _RELEASE, "pipeline"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=source, cwd=path, check=True)
+        compileall.compile_dir(path, quiet=1)
+
+    return ["env", f"PYTHONPATH={once('release', make)}/pipeline", *KEYREEL]
+
+
 def busy(seconds: int = 56) -> Path:
     """The lobby clip at 1080p, 25 frames a second and 4 Mbit/s with sensor noise, looped to length."""
     if seconds != 56:
@@ -46,7 +60,7 @@ def busy(seconds: int = 56) -> Path:
     coding = (
         "-r 25 -c:v libx264 -preset veryfast -bf 0 -g 50 -b:v 4M -maxrate 5M -bufsize 8M".split()
     )
-    return _once(
+    return once(
         "busy.mp4",
         lambda path: _ffmpeg("-i", DATA / "lobby/lobby.mp4", "-vf", scale, *coding, path),
     )
@@ -54,7 +68,7 @@ def busy(seconds: int = 56) -> Path:
 
 def short_clip() -> Path:
     """Two seconds of the lobby at 160 x 90, in which someone walks in."""
-    return _once(
+    return once(
         "short.mp4",
         lambda path: _ffmpeg(
             "-ss", 6, "-i", DATA / "lobby/lobby.mp4", "-t", 2, "-s", "160x90", "-an", path
@@ -63,7 +77,7 @@ def short_clip() -> Path:
 
 
 def looped(video: Path, seconds: int) -> Path:
-    return _once(
+    return once(
         f"{video.stem}-{seconds}s.mp4",
         lambda path: _ffmpeg("-stream_loop", -1, "-i", video, "-t", seconds, "-c", "copy", path),
     )
@@ -73,7 +87,7 @@ def night(rate: str, seconds: int, seed: int = 7, codec: str = "libx264") -> Pat
     """Mostly idle 1080p; its four events are in the .csv beside it."""
     script = [sys.executable, DATA.parent / "tools/make_night.py"]
     options = f"--rate {rate} --seconds {seconds} --seed {seed} --codec {codec}".split()
-    return _once(
+    return once(
         f"night-{rate}-{seconds}-{seed}-{codec}.mp4",
         lambda path: subprocess.run([*script, path, *options], check=True),
     )
@@ -122,15 +136,17 @@ def faint_night(codec: str, b_frames: int, gop: int, height: int, seed: int) -> 
                 encoder.stdin.write(empty)
         path.with_suffix(".csv").write_text("\n".join(["start_s,end_s,width", *spans]))
 
-    return _once(f"faint-{codec}-b{b_frames}-g{gop}-{height}p-{seed}.mp4", make)
+    return once(f"faint-{codec}-b{b_frames}-g{gop}-{height}p-{seed}.mp4", make)
 
 
 def copies(video: Path, count: int, folder: Path, cameras: int = 40, first: int = 0) -> Path:
-    """Many files with one content, as hard links."""
+    """Many files with the same pictures. The encoder's banner differs, so none is reused for another."""
+    content = video.read_bytes()
+    assert b"Copyleft" in content
     for number in range(first, first + count):
-        link = folder / f"camera{number % cameras:02d}" / f"{number:06d}.mp4"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.hardlink_to(video)
+        copy = folder / f"camera{number % cameras:02d}" / f"{number:06d}.mp4"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content.replace(b"Copyleft", b"%08d" % number, 1))
     return folder
 
 
@@ -161,4 +177,4 @@ def power_law_matrix(rows: int) -> Path:
                 (left * scale)[:, np.random.default_rng(1).permutation(WIDTH)], norm="ortho"
             )
 
-    return _once(f"power-law-{rows}.zarr", make)
+    return once(f"power-law-{rows}.zarr", make)

@@ -81,6 +81,41 @@ def busy(repeats: int) -> None:
         )
 
 
+def against_release(repeats: int) -> None:
+    videos = {
+        "10 s, busy": material.busy(10),
+        "56 s, busy": material.busy(),
+        "5 minutes, busy": material.busy(300),
+        "Idle night, variable rate": material.night("vbr", 600),
+        "Idle night, constant rate": material.night("cbr", 240),
+    }
+    rows = []
+    for title, video in videos.items():
+        commands = {"ours": KEYREEL, "0.1.0": material.release()}
+        runs = {
+            name: partial(timed, [*each, "summarize", video, "-o", "out"])
+            for name, each in commands.items()
+        }
+        ours, old = (each.seconds for each in in_turn(runs, repeats).values())
+        rows.append([title, ours, old, ours / old])
+    show("One video of 1080p, against 0.1.0", ["", "seconds", "0.1.0", "times 0.1.0"], rows)
+
+
+def zarr_python(repeats: int) -> None:
+    """What the store's own writing and reading of whole chunks saves."""
+    through_zarr, rows = [sys.executable, Path(__file__).with_name("with_zarr_python.py")], []
+    for name, video in (("busy", material.busy()), ("idle", material.night("vbr", 600))):
+        for count in (1, 24):
+            folder = material.copies(material.looped(video, 10), count, fresh("segments"))
+            runs = {
+                n: partial(timed, [*c, "summarize", folder, "-o", "out"])
+                for n, c in enumerate((KEYREEL, through_zarr))
+            }
+            ours, theirs = (each.seconds for each in in_turn(runs, repeats).values())
+            rows.append([f"{count} {name}", ours, theirs, theirs / ours])
+    show("Files of 10 s at 1080p", ["", "seconds", "through zarr-python", "times ours"], rows)
+
+
 def scaling(repeats: int) -> None:
     clips = material.copies(material.looped(material.busy(), 4), 120, fresh("clips"))
     video = material.busy(300)
@@ -206,4 +241,17 @@ def commands(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    main([night, constant_rate, busy, scaling, start_up, memory, search, commands])
+    main(
+        [
+            night,
+            constant_rate,
+            busy,
+            against_release,
+            zarr_python,
+            scaling,
+            start_up,
+            memory,
+            search,
+            commands,
+        ]
+    )

@@ -78,6 +78,25 @@ def minio(folder):
         stop(process)
 
 
+@contextlib.contextmanager
+def threaded_client(workers):
+    """A scheduler and workers within this process, which Keyreel's functions then use."""
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=False,
+            dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 class DaskCluster:
     """`dask scheduler` and two `dask worker` processes, which can be killed and started again."""
 

@@ -9,9 +9,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 
 import keyreel
+import servers
 from footage import copy_to, crossing, write_video
 from helpers import ROOT, table, write_workflow
 from keyreel.api import nightly
@@ -80,17 +80,7 @@ def assert_whole(results):
 
 @pytest.fixture
 def client():
-    loopback = {"dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(
-            n_workers=1,
-            processes=False,
-            dashboard_address=None,
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs=loopback,
-        ) as cluster,
-        Client(cluster),
-    ):
+    with servers.threaded_client(1):
         yield
 
 

@@ -27,7 +27,7 @@ Results = dict[str, Any]
 def as_failure(error: Exception) -> Failure:
     """An error as one input's failure. One that concerns the whole run is raised again."""
     if isinstance(error, VideoError | DamagedStoreError):
-        return error
+        return error.with_traceback(None)  # its frames hold futures
     if isinstance(error, KeyreelError) or is_disk_full(error):
         raise error
     logging.getLogger("keyreel").info("Unexpected error", exc_info=error)

@@ -43,14 +43,13 @@ def record_problem(
 ) -> tuple[Recording | None, Recording]:
     """For a file whose content is not known: it is pending, or could not be opened."""
     source, path = job.source, files.printable(job.source.path)
-    before = next(
-        (
-            each
-            for each in due.candidates(catalog, source, bool(job.listed_by))
-            if _is_listed(each) and (each.path == path or each.bytes == source.size > 0)
-        ),
-        None,
-    )
+
+    def is_this_file(each: Recording) -> bool:
+        is_unread_namesake = not each.duration_s and each.source == job.listed_by != ""
+        return each.path == path or each.bytes == source.size > 0 or is_unread_namesake
+
+    found = due.candidates(catalog, source, bool(job.listed_by))
+    before = next((each for each in found if _is_listed(each) and is_this_file(each)), None)
     has_changed = before is not None and (before.file != "present" or before.stamp != source.stamp)
     is_no_video = not (problem.pending or problem.retryable)
     if before and (has_changed and is_no_video if before.duration_s else _has_shrunk(before, job)):

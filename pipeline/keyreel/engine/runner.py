@@ -1,10 +1,8 @@
 """Submitting steps to a Dask cluster, with a bound on the work in flight."""
 
-import contextlib
 import itertools
 import queue
 import time
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +30,6 @@ class _Running(Generic[T]):
     fetching: list[Future[Any]] | None = None
     keeping: list[Future[Any]] = field(default_factory=list)
     waiting: int = 0
-    submitted: weakref.WeakSet[Future[Any]] = field(default_factory=weakref.WeakSet)
 
 
 class Runner:
@@ -97,8 +94,9 @@ class Runner:
                     running.remove(item)
                     yield stop.value
         finally:
-            for item in running:
-                self._cancel(item)
+            for item in running:  # Dask drops the tasks whose futures are released
+                item.steps.close()
+                item.fetching, item.keeping = [], []
 
     def _resume(self, item: _Running[Any]) -> None:
         """Hand over the last step's results, and submit steps until one must be waited for."""
@@ -106,7 +104,6 @@ class Runner:
             try:
                 results = self._gather(item.fetching or [])
             except Exception as error:
-                self._cancel(item)
                 step = item.steps.throw(error)
             else:
                 step = (
@@ -117,11 +114,6 @@ class Runner:
             self._submit(step, item)
             if item.fetching:
                 return
-
-    def _cancel(self, item: _Running[Any]) -> None:
-        if self.client.status == "running":
-            with contextlib.suppress(OSError):
-                self.client.cancel(list(item.submitted))
 
     def _gather(self, futures: list[Future[Any]]) -> list[Any]:
         try:
@@ -149,7 +141,6 @@ class Runner:
                 resources=dict(step.resources) or None,
             )
         item.fetching, item.keeping, watched = futures
-        item.submitted.update([*item.fetching, *item.keeping, *watched])
         item.waiting = len(item.fetching)
         for future in item.fetching:
             future.add_done_callback(lambda _: self._finished.put(item))

@@ -6,6 +6,7 @@ counts as a sign of life. This module imports nothing heavy: a worker need not l
 
 import atexit
 import contextlib
+import importlib
 import os
 import pickle
 import pkgutil
@@ -178,7 +179,7 @@ def _serve() -> None:
     threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
     reuse_freed_memory()
     with contextlib.suppress(ImportError):  # the first job reports it
-        pkgutil.resolve_name("keyreel.video.extract")
+        importlib.import_module("keyreel.video.extract")
     with contextlib.suppress(BrokenPipeError):
         while True:
             for answer in _answers(jobs.get()):
