@@ -218,9 +218,8 @@ def test_a_camera_that_is_out_of_reach_is_named_and_not_pruned(tmp_path, out, mo
 def test_a_date_folder_that_rotates_away_and_a_retired_camera_raise_no_notice(tmp_path, out):
     for seed, name in enumerate(("door/2026-05-04/21/1", "door/2026/05/05/1", "old/1")):
         film(tmp_path / f"footage/{name}.mp4", seed)
-    assert keyreel.run(workflow := write_workflow(tmp_path)).videos.camera.tolist() == [
-        "site/door"
-    ] * 2 + ["site/old"]
+    workflow = write_workflow(tmp_path)
+    assert keyreel.run(workflow).videos.camera.tolist() == ["site/door"] * 2 + ["site/old"]
     for folder in ("door/2026-05-04", "old"):
         shutil.rmtree(tmp_path / "footage" / folder)
     workflow.write_text(workflow.read_text() + 'exclude = ["old"]\n')

@@ -17,7 +17,6 @@ from keyreel.core.settings import CameraSettings, ClusterSettings, SummarySettin
 from keyreel.engine import session
 from keyreel.engine.jobs import Job
 from keyreel.sources import labels
-from keyreel.stages.base import FrameStage
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
 
@@ -48,6 +47,8 @@ def evaluate(
     `method` is a name, "all", a function, or several. Each is asked for as many frames as a video
     has segments. The result is what `--json` prints: for each method, the Independence Ratio in
     percent, milliseconds a frame and the relative reconstruction error, per video and in the mean.
+    Under "automatic" are the segments that the default summary finds with no count, and its frames
+    that lie in none. A video whose only row has an empty label is one in which nothing happens.
     """
     values: dict[str, Any] = dict(options)
     own = requests.own_functions(values)
@@ -59,8 +60,8 @@ def evaluate(
             "evaluate takes its count from the segments and favours no action: drop k and model."
         )
     with plain_errors():
-        examples = [example for example in labels.read(segments) if example.labels]
-        if not examples:
+        examples = labels.read(segments)
+        if not any(example.labels for example in examples):
             raise KeyreelError(f"{segments} has no labelled segment. Fill in the label column.")
         by_path: dict[str, list[labels.Example]] = {}
         for example in examples:
@@ -82,9 +83,14 @@ def evaluate(
         request = requests.with_summary(request, summary, **own)
         from keyreel.stages.keyframes.evaluation import Evaluation
 
+        automatic = msgspec.structs.replace(summary, method="events")
         flat = tuple(trial for repeats in trials.values() for trial in repeats)
-        features = (stage for stage in Plan.of(request).stages if isinstance(stage, FrameStage))
-        plan = Plan(request, (*features, Evaluation(flat, request.features_stage, by_path)))
+        features = (
+            stage for stage in Plan.of(request).stages if stage.name not in ("keyframes", "stills")
+        )
+        plan = Plan(
+            request, (*features, Evaluation(automatic, flat, request.features_stage, by_path))
+        )
         jobs = [
             Job(source, plan) for source in dict.fromkeys(example.source for example in examples)
         ]
@@ -95,12 +101,16 @@ def evaluate(
             ) as runner,
         ):
             found = session.all_or_error(runner, jobs, progress)
-    scores = {
-        job.source.name: iter(found[job.source.path].results[Evaluation.name]) for job in jobs
+    results = {job.source.name: found[job.source.path].results[Evaluation.name] for job in jobs}
+    counts = {video: asdict(count) for video, (count, _) in results.items()}
+    scores = {video: iter(each) for video, (count, each) in results.items() if count.segments}
+    totals = {
+        name: sum(each[name] for each in counts.values()) for name in counts[jobs[0].source.name]
     }
     return {
         "features": own["features"].name if own else summary.features,
-        "segments": {job.source.name: len(by_path[job.source.path]) for job in jobs},
+        "segments": {video: counts[video]["segments"] for video in scores},
+        "automatic": totals | {"videos": counts},
         "methods": {
             name: _means({video: [next(each) for _ in repeats] for video, each in scores.items()})
             for name, repeats in trials.items()

@@ -18,7 +18,7 @@ from keyreel.core.errors import DamagedCatalogError, KeyreelError, plain_errors
 from keyreel.core.records import Problem, Recording
 from keyreel.core.settings import ClusterSettings
 from keyreel.core.version import STORE_FORMAT, VERSION
-from keyreel.engine import outcomes, recaps, session
+from keyreel.engine import joining, outcomes, recaps, session
 from keyreel.engine.jobs import Job
 from keyreel.migration import outputs
 from keyreel.review import pages, publish
@@ -90,11 +90,15 @@ class Output:
         for recap in (each for day in days for each in self.catalog.recaps(*day)):
             if next(self.catalog.with_ids(recap.moments), None) is None:
                 self.catalog.remove_recap(recap.path)
+        if days:
+            joining.join_changed_days(self.catalog)
 
     def process(
         self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool, day_recaps: bool
     ) -> None:
         """Run the jobs. With nothing to do, no cluster is started and Dask is not even imported."""
+        if not jobs:
+            joining.join_changed_days(self.catalog)  # a stopped run may not have
         if not jobs and not (day_recaps and self._recaps_due()):
             return
         _warn_of_unused_patterns(jobs)
@@ -104,6 +108,7 @@ class Output:
             threading.Thread(target=pages.load_templates, daemon=True).start()
             runner.stage_seconds()
             self._run_jobs(runner, jobs, progress)
+            joining.join_changed_days(self.catalog)
             if day_recaps:
                 recaps.write_all(
                     runner, self.catalog, self._recaps_due(), self.out, cluster.timeout_s

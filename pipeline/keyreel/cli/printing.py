@@ -112,6 +112,15 @@ def keyframe_scores(found: dict[str, Any]) -> None:
         ["method", "IR %", "ms a frame", "reconstruction error"],
         means,
     )
+    automatic = found["automatic"]
+    table(
+        "The default summary, with no count given",
+        ["video", "segments", "found", "frames", "of nothing"],
+        [
+            [video, *(each[name] for name in ("segments", "found", "frames", "frames_of_nothing"))]
+            for video, each in (*automatic["videos"].items(), ("all", automatic))
+        ],
+    )
     for name, each in methods.items():
         for video, scores in each["videos"].items():
             if "refused" in scores:

@@ -8,6 +8,8 @@ from keyreel.core.arrays import Array
 
 GRID = (24, 32)
 CELLS = GRID[0] * GRID[1]
+TEXT_BAND = 0.15
+"""Only this near the top or bottom is something that ticks taken for a clock."""
 MOTION_SCALE = 16.0
 """Stored motion is this times the square root of the change in grey levels."""
 

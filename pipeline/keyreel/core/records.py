@@ -94,6 +94,18 @@ class KeyFrame(Struct, frozen=True, kw_only=True):
     """The moving region."""
 
 
+class Whole(Struct, frozen=True, kw_only=True):
+    """An event that lies in several recordings, as one."""
+
+    id: str
+    """That of its first part."""
+    end_s: float
+    """From the start of the first part's recording."""
+    confidence: float
+    box: Box | None
+    image: str
+
+
 class Event(Struct, frozen=True, kw_only=True):
     """One subject or group, from entering to leaving."""
 
@@ -109,6 +121,10 @@ class Event(Struct, frozen=True, kw_only=True):
     track: tuple[tuple[float, float, float, float, float], ...] = ()
     """Its path: a time, and the box at that time."""
     image: str = ""
+    stays: bool = False
+    """It stopped moving, and was still in the picture."""
+    whole: Whole | None = None
+    """Set if this is one recording's part of it."""
 
 
 class Spectrum(Struct, frozen=True, kw_only=True):
@@ -123,7 +139,7 @@ class Spectrum(Struct, frozen=True, kw_only=True):
 class Blackout(Struct, frozen=True):
     """A stretch in which the camera showed nothing that it could be trusted for."""
 
-    kind: Literal["frozen", "black", "covered"]
+    kind: Literal["frozen", "black", "covered", "turned"]
     start_s: float
     end_s: float
 
@@ -134,9 +150,10 @@ class Summary(Struct, frozen=True, kw_only=True):
     curve: tuple[int, ...] = ()
     """Peak saliency, 0 to 99, in equal steps over the video."""
     spectrum: Spectrum | None = None
-    events_left_out: int = 0
     blackouts: tuple[Blackout, ...] = ()
     exports: tuple[str, ...] = ()
+    ends: tuple[str, str] = ("", "")
+    """Its first and last picture in 6 x 8 greys, as hex, to tell which file it continues."""
 
 
 class Hit(Struct, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from keyreel.core import files
 from keyreel.core.errors import (
     DamagedStoreError,
     KeyreelError,
@@ -53,7 +54,10 @@ def for_video(opened: Opened, weight: float) -> Steps[Results]:
     names = [name for name, stage in opened.due.items() if not stage.is_intermediate]
     values = yield from fetch(
         task(
-            list, [results[name] for name in names], key=(new_group("record"), opened.context.name)
+            _finish,
+            _temporary(opened),
+            [results[name] for name in names],
+            key=(new_group("record"), opened.context.name),
         )
     )
     return opened.stored | dict(zip(names, values, strict=True))
@@ -78,10 +82,35 @@ def for_clips(clips: Mapping[int, Opened], all_opened: Any) -> Steps[list[Result
     reported = [future for name, future in futures.items() if not stages[name].is_intermediate]
     found: list[Results | Failure] = yield from fetch(
         task(
-            _by_clip, all_opened, places, reported, key=(new_group("record"), f"{len(clips)} clips")
+            _finish_clips,
+            all_opened,
+            places,
+            reported,
+            key=(new_group("record"), f"{len(clips)} clips"),
         )
     )
     return found
+
+
+def _temporary(opened: Opened) -> tuple[str, ...]:
+    return tuple(reuse.path_of(opened.identity.group, name) for name in opened.intermediate_tables)
+
+
+def _finish(temporary: Sequence[str], results: T) -> T:
+    for path in temporary:
+        files.remove(f"{path}/zarr.json")  # its mark goes first
+        files.remove_tree(path)
+    return results
+
+
+def _finish_clips(
+    all_opened: Sequence[Opened], places: Sequence[int], by_stage: list[list[Results | Failure]]
+) -> list[Results | Failure]:
+    found = _by_clip(all_opened, places, by_stage)
+    return [
+        _finish(_temporary(all_opened[place]), each)
+        for place, each in zip(places, found, strict=True)
+    ]
 
 
 def _needs(stage: Stage) -> Sequence[str]:

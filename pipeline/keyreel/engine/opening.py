@@ -35,6 +35,7 @@ class Opened:
     due: dict[str, Stage]
     """The stages to run, in order."""
     fingerprints: dict[str, str]
+    intermediate_tables: tuple[str, ...]
 
 
 @timed("index")
@@ -69,7 +70,8 @@ def open_input(job: Job, damaged: Collection[str] = ()) -> Opened:
         identity.duration_s,
         rows,
     )
-    return Opened(identity, context, stored, due, fingerprints)
+    intermediate = tuple(each.table for each in plan.stages if each.is_intermediate and each.table)
+    return Opened(identity, context, stored, due, fingerprints, intermediate)
 
 
 def _open_matrix(job: Job) -> tuple[Identity, Matrix | Video]:

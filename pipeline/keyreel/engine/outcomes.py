@@ -166,7 +166,7 @@ def _with_results(recording: Recording, outcome: Outcome) -> Recording:
     plan, earlier_skipped_s = outcome.job.plan, recording.skipped_s
     recording = replace(recording, skipped_s=math.inf)
     for stage in plan.stages:
-        if stage.name in outcome.results:
+        if stage.name in outcome.results and not stage.is_intermediate:
             recording = stage.record(recording, outcome.results[stage.name])
     keeps_skipped = math.isinf(recording.skipped_s) or (
         recording.summary and not plan.request.summary

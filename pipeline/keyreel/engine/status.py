@@ -30,9 +30,8 @@ def _remarks(recording: Recording) -> Iterator[str]:
         yield "Its summary is from before the file grew. Summarize it again."
     for kind in dict.fromkeys(each.kind for each in summary.blackouts):
         spans = [(each.start_s, each.end_s) for each in summary.blackouts if each.kind == kind]
-        yield f"The picture is {kind}: {_listed(spans)}. Check the camera."
-    if summary.events_left_out:
-        yield f"{summary.events_left_out} fainter events are past the cap. Raise sensitivity, or give -k."
+        trouble = "The camera was turned" if kind == "turned" else f"The picture is {kind}"
+        yield f"{trouble}: {_listed(spans)}. Check the camera."
     if summary.spectrum and summary.spectrum.capped:
         yield f"The singular-value band was cut at component {summary.spectrum.band[1]}, the most that is computed."
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from keyreel.core import clock
 from keyreel.core.clock import unix_time
@@ -14,7 +14,6 @@ from keyreel.core.records import Interval, KeyFrame, Recording
 DIGEST_SIZE = 12
 GAP_S = 10.0
 """Files further apart than this leave a gap in the recording."""
-_EDGE_S = 2.0
 _STEPS = 240
 
 
@@ -107,16 +106,15 @@ class Day:
     @cached_property
     def digest(self) -> list[tuple[Recording, KeyFrame]]:
         """The best key-frames in order of time, taken from as many different files as may be."""
-        repeated = set()
-        for before, after in pairwise(self.timed):
-            if _event_crosses(before, after):
-                pair = (before, before.keyframes[-1]), (after, after.keyframes[0])
-                weaker = min(pair, key=lambda each: each[1].score)
-                repeated.add((weaker[0].id, weaker[1].frame))
+        parts = [event for result in self.videos for event in result.events if event.whole]
+        shown = {
+            event.image for result in self.videos for event in result.events if not event.whole
+        }
+        repeated = {e.image for e in parts} - {e.whole.image for e in parts if e.whole} - shown
         ranked = []
         for place, result in enumerate(self.videos):
             frames = sorted(
-                (f for f in result.keyframes if (result.id, f.frame) not in repeated),
+                (f for f in result.keyframes if f.image not in repeated),
                 key=lambda f: -f.score,
             )
             ranked += [
@@ -143,18 +141,3 @@ def flaws_and_hits(result: Recording) -> list[tuple[str, str, Interval]]:
         *(("dead", each.kind.capitalize(), (each.start_s, each.end_s)) for each in blackouts),
         *(("hit", action, (hit.start_s, hit.end_s)) for action, hit in result.hits),
     ]
-
-
-def _event_crosses(before: Recording, after: Recording) -> bool:
-    """Whether something was going on as one file ended and the next began."""
-    if not before.keyframes or not after.keyframes:
-        return False
-    if before.started and after.started:
-        pause = unix_time(after.started) - unix_time(before.started) - before.duration_s
-    else:
-        pause = after.modified - after.duration_s - before.modified
-    at_edges = (
-        before.keyframes[-1].end_s > before.duration_s - _EDGE_S
-        and after.keyframes[0].start_s < _EDGE_S
-    )
-    return at_edges and abs(pause) <= min(GAP_S, after.duration_s / 2)

@@ -46,7 +46,9 @@ def camera_trouble(health: CameraHealth) -> str:
         else []
     )
     parts += [
-        f"The picture was {kind} for {length(seconds)}"
+        "The camera was turned"
+        if kind == "turned"
+        else f"The picture was {kind} for {length(seconds)}"
         for kind, seconds in health.blackout_s.items()
     ]
     if health.gaps:

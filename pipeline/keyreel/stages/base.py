@@ -47,7 +47,7 @@ class Stage:
     """What its tasks need of a worker, such as {"GPU": 1}."""
     takes_matrices: ClassVar[bool] = False
     is_intermediate: ClassVar[bool] = False
-    """Its result is for later stages alone, so it runs only when one of them does."""
+    """Its result is for later stages alone, so it runs only when one of them does, and any table goes after."""
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:

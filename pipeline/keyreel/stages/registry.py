@@ -14,9 +14,11 @@ STAGES: list[type[Stage]] = [
     # Each follows those that it needs. Those that wait for results before they split come last.
     for each in (
         "motion.stage:Motion",
+        "foreground.stage:Pictures",
         "fisher.stage:Fisher",
         "custom.stage:Custom",
         "points.stage:Points",
+        "foreground.stage:Foreground",
         "events.stage:Events",
         "actions.stage:Actions",
         "actions.stage:Support",

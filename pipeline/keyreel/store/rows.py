@@ -8,7 +8,7 @@ import xxhash
 
 from keyreel.core import clock
 from keyreel.core.errors import DamagedCatalogError
-from keyreel.core.records import Event, Finding, Hit, KeyFrame, Recording
+from keyreel.core.records import Event, Finding, Hit, KeyFrame, Recording, Whole
 
 Row: TypeAlias = Sequence[Any]
 PARTS = ("events", "keyframes", "findings", "hits")
@@ -16,7 +16,7 @@ PARTS = ("events", "keyframes", "findings", "hits")
 COLUMNS = tuple(
     "id video camera source path file stamp status message duration_s started skipped_s store run".split()
 )
-_EVENT = ("id", "start_s", "end_s", "frame", "time_s", "confidence", "image")
+_EVENT = ("id", "start_s", "end_s", "frame", "time_s", "confidence", "image", "stays")
 _KEYFRAME = ("frame", "time_s", "start_s", "end_s", "score", "image")
 _FINDING = ("action", "score", "detected", "model", "model_fingerprint")
 _HIT = ("id", "start_s", "end_s", "score", "peak_s", "image")
@@ -37,7 +37,13 @@ def of(recording: Recording) -> tuple[Row, dict[str, list[Row]]]:
     findings = recording.findings or ()
     parts: dict[str, list[Row]] = {
         "events": [
-            (*_values(e, _EVENT), *(e.box or _NO_BOX), _json(e.track), _clock_time(recording, e))
+            (
+                *_values(e, _EVENT),
+                *(e.box or _NO_BOX),
+                _json(e.track),
+                e.whole and _json(e.whole),
+                _clock_time(recording, e),
+            )
             for e in recording.events
         ],
         "keyframes": [(*_values(k, _KEYFRAME), *(k.box or _NO_BOX)) for k in recording.keyframes],
@@ -79,9 +85,10 @@ def recording_from(row: Row, parts: Mapping[str, list[Row]]) -> Recording:
     if recording.summary is not None:
         events = (
             Event(
-                **_named(each, _EVENT),
+                **_named((*each[: len(_EVENT) - 1], bool(each[len(_EVENT) - 1])), _EVENT),
                 box=_box(each[len(_EVENT) :]),
-                track=tuple(map(tuple, msgspec.json.decode(each[-2]))),
+                track=tuple(map(tuple, msgspec.json.decode(each[-3]))),
+                whole=each[-2] and msgspec.json.decode(each[-2], type=Whole),
             )
             for each in parts["events"]
         )

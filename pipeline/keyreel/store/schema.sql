@@ -23,8 +23,10 @@ CREATE INDEX unlisted ON recordings (source, dated) WHERE file IN ('gone', 'repl
 CREATE TABLE events (
     recording INTEGER REFERENCES recordings, position INTEGER,
     id TEXT, start_s REAL, end_s REAL, frame INTEGER, time_s REAL, confidence REAL, image TEXT,
+    stays INTEGER,
     "left" REAL, top REAL, "right" REAL, bottom REAL,
     track TEXT,  -- JSON
+    whole TEXT,  -- JSON, if it is one part of an event that crosses files
     started TEXT,
     PRIMARY KEY (recording, position)
 ) WITHOUT ROWID;
@@ -80,10 +82,17 @@ SELECT video, frame, time_s, start_s, end_s, score, image, r.id AS recording,
 FROM recordings r CROSS JOIN keyframes k ON k.recording = number;
 
 CREATE VIEW events_table AS
-SELECT e.id AS event, camera, video, start_s, end_s, coalesce(e.started, '') AS started, '' AS label,
-    confidence, NULL AS unusual, "left", top, "right", bottom, image,
+SELECT e.id AS event, camera, video, start_s, coalesce(json_extract(whole, '$.end_s'), end_s) AS end_s,
+    coalesce(e.started, '') AS started, '' AS label,
+    coalesce(json_extract(whole, '$.confidence'), confidence) AS confidence, NULL AS unusual,
+    coalesce(json_extract(whole, '$.box[0]'), "left") AS "left",
+    coalesce(json_extract(whole, '$.box[1]'), top) AS top,
+    coalesce(json_extract(whole, '$.box[2]'), "right") AS "right",
+    coalesce(json_extract(whole, '$.box[3]'), bottom) AS bottom,
+    coalesce(json_extract(whole, '$.image'), image) AS image,
     camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
-FROM recordings r CROSS JOIN events e ON e.recording = number;
+FROM recordings r CROSS JOIN events e ON e.recording = number
+WHERE whole IS NULL OR json_extract(whole, '$.id') = e.id;
 
 CREATE VIEW actions_table AS
 SELECT video, action, score, CASE WHEN detected THEN 'true' ELSE 'false' END AS detected,

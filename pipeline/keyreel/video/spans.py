@@ -16,6 +16,10 @@ _FULL_HD = 1920 * 1080
 _FRAME_OVERHEAD = 150_000  # pixels that take as long as handling a frame does
 _SHORTEST, _LONGEST = 90, 3000  # frames of full HD
 _IDLE_EFFORT = 0.15
+_BURST_SIZE, _CALM_FRAMES = (
+    3.0,
+    5,
+)  # times the usual large packet; with none so many frames either side
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,25 @@ def sample(times: Array, rate: float, window: Interval) -> Array:
     return np.union1d(chosen, inside[-1:]) if len(chosen) == 1 else chosen
 
 
+def with_bursts(frames: Array, sizes: Array) -> Array:
+    """The sampled frames, and one more wherever something came and went between two of them.
+
+    In time-lapse a visit may last four frames. Its arrival and its leaving each cost a large packet.
+    """
+    is_large = sizes > _BURST_SIZE * np.percentile(sizes, 85)
+    before, after = frames[:-1], frames[1:]
+    counts = np.r_[0, np.cumsum(is_large)]
+    around = (
+        counts[(after + _CALM_FRAMES).clip(max=len(sizes))]
+        - counts[(before - _CALM_FRAMES).clip(min=0)]
+    )
+    inside = counts[after + 1] - counts[before + 1]
+    found = np.flatnonzero((inside >= 2) & (inside == around) & (before > 0))
+    return np.union1d(
+        frames, np.array([before[n] + 1 + is_large[before[n] + 1 :].argmax() for n in found], int)
+    )
+
+
 def plan(
     packets: Array,
     footage: Footage,
@@ -59,6 +82,10 @@ def plan(
     samples = [sample(times, descriptor.rate, window) for descriptor in descriptors]
     if not len(samples[0]):
         return []
+    shown = packets[packets[:, index.NUMBER] >= 0]
+    shown = shown[np.argsort(shown[:, index.NUMBER])]
+    sizes = shown[:, index.SIZE] * ~index.flagged(shown, index.Flag.KEY)
+    samples = [with_bursts(each, sizes) for each in samples]
     first, end = (int(bound) for bound in np.searchsorted(times, window))
     # A cut lies just far enough past an entry for every descriptor to see its lead from there.
     places = [

@@ -2,7 +2,7 @@
 
 active    something happens here           mass      how much of the summary the row deserves
 subject   size of what is in view          view      0 to 1: the subject is whole and sharp
-turnover  share of the subject renewed     travel    cells that move outside a standing subject
+turnover  share of the subject renewed     steady    the view is that of a moment ago
 jump      evidence of a cut before the row box       the moving region, in cells
 place     where the row lies in the space in which stretches are compared
 """
@@ -13,30 +13,20 @@ import numpy as np
 from keyreel.core import grid
 from keyreel.core.arrays import Array, Rows
 from keyreel.core.columns import State
-from keyreel.stages.events import health, movement
+from keyreel.stages.events import health, matrices, overlay, views
 
 HALO_S = 4.0
 """Rows this far outside a block inform it."""
+_STIRRING_LEVELS, _CHANGED_LEVELS = 5.0, 10  # of grey, between rows
 _PHASE_LAGS_S = (-3.2, -1.6, 1.6, 3.2)
 
 
-def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
+def from_activity(rows: Rows, covered: Array) -> Rows:
+    """`covered` has, by row, the cells of the detector's blobs."""
     look, motion = grid.split(rows["features"])
-    times, (sharpness, relit) = rows["time"], rows["quality"].T
-    relit, joins = relit > 0, movement.joins(rows["state"])
-    motion[joins] = 0
-    moving = movement.moving_cells(motion, relit, times, sensitivity)
-    overlay = movement.overlay_cells(moving, times)
-    watched = watched & ~overlay
-    moving &= watched
-    changed = movement.changed_cells(look) & watched & ~joins[:, None, None]
-    sweeping = movement.sweeping_rows(look, motion, changed, times) & ~relit
-    moving[sweeping] |= (changed[sweeping] | (motion[sweeping] > 2)) & watched
-    moving |= movement.creeping_cells(
-        look * watched, times, moving | joins[:, None, None], sensitivity
-    )
-    active = movement.active_rows(moving, motion, changed, relit, times, sensitivity)
-    moving &= active[:, None, None]
+    times, sharpness = rows["time"], rows["quality"][:, 0]
+    moving, changed = _grown(covered, 1) & (motion > _STIRRING_LEVELS), _changed(look)
+    active = moving.any(axis=(1, 2))
 
     foreground = _foreground(look, moving, changed)
     flat = foreground.reshape(len(times), -1)
@@ -53,12 +43,13 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
     where = np.sqrt(motion * moving).reshape(len(times), 6, 4, 8, 4).mean(axis=(2, 4))
     # What moves both into a row and out of it is there in that row.
     passing = np.minimum(area, np.r_[area[1:], area[-1]])
-    solid = foreground > 0.5
-    standing = _grown(solid[_shifted(times, -2.0)] & solid[_shifted(times, 2.0)], 2)
     step = np.diff(times, prepend=times[0]).clip(max=1.0)
-    cut = changed.mean(axis=(1, 2)) * ~relit
+    steady = views.is_steady(look, times)
+    cut = changed.mean(axis=(1, 2)) * ~steady
     return {
-        **health.observe(look, motion, ~overlay),
+        **health.observe(look, motion, ~overlay.overlay_cells(motion > _STIRRING_LEVELS, times)),
+        "steady": steady,
+        "sharpness": sharpness,
         "active": active,
         "mass": area.astype(np.float32),
         "subject": np.maximum(size, 0.25 * passing).astype(np.float32),
@@ -66,9 +57,8 @@ def from_activity(rows: Rows, watched: Array, sensitivity: float) -> Rows:
         "turnover": (step * active * np.maximum(size / (size + floor) - overlap(-1.0), 2 * cut))
         .clip(0, 1)
         .astype(np.float32),
-        "travel": (moving & ~standing).sum(axis=(1, 2)).astype(np.float32),
         "jump": jumps(cut + 0.02) * (cut > 0.3),
-        "box": _boxes(moving),
+        "box": _boxes(covered),
         "place": np.hstack([phase, 0.08 * where.reshape(len(times), -1)]).astype(np.float16),
     }
 
@@ -86,14 +76,20 @@ def from_coordinates(coordinates: Array, times: Array, sensitivity: float) -> Ro
         spread > (1 + 0.5 / sensitivity) * jitter or bool(jump.max() > 1)
     )
     renewed = ((later - 1.5 * jitter) / max(spread, 1e-30)).clip(0, 1)
-    ones = np.ones(len(times), np.float32)
+    ones, active = np.ones(len(times), np.float32), np.full(len(times), alive)
+    size = ones
+    if (unusual := matrices.unusual_rows(place, sensitivity)) is not None:
+        active, size, jump = (
+            unusual > 0,
+            np.sqrt(unusual),
+            jump * (unusual > 0) * np.roll(unusual > 0, 1),
+        )
     return {
-        "active": np.full(len(times), alive),
+        "active": active,
         "mass": ones,
-        "subject": ones,
+        "subject": size,
         "view": ones,
-        "turnover": np.diff(times, prepend=times[0]).clip(max=1.0) * renewed,
-        "travel": ones,
+        "turnover": np.diff(times, prepend=times[0]).clip(max=1.0) * renewed * active,
         "jump": jump,
         "box": np.zeros((len(times), 4), np.uint8),
         "place": place / max(spread, 1e-30) ** 0.5,
@@ -105,6 +101,13 @@ def jumps(steps: Array) -> Array:
     around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, mode="symmetric"), 9)
     usual = np.median(around, axis=1) + 0.1 * steps.mean() + 1e-30
     return np.asarray(np.log(np.maximum(steps / usual, 1)).astype(np.float32))
+
+
+def _changed(look: Array) -> Array:
+    """Cells whose brightness jumped since the previous row, beyond the picture's own shift."""
+    step = np.diff(look.astype(np.int16), axis=0, prepend=look[:1])
+    shift = np.sort(step.reshape(len(step), grid.CELLS), axis=1)[:, grid.CELLS // 2, None, None]
+    return np.asarray(np.abs(step - shift) > _CHANGED_LEVELS)
 
 
 def _shifted(times: Array, seconds: float) -> Array:

@@ -29,13 +29,13 @@ class Events(Stage):
 
     @property
     def needs(self) -> Sequence[str]:
-        return ("motion",)
+        return ("motion", "foreground")
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         from keyreel.stages.events import tasks
 
         yield from ()
-        return {"blocks": tasks.observations(context, inputs["motion"])}
+        return {"blocks": tasks.observations(context, inputs["motion"], inputs["foreground"])}
 
     def compute(self, context: Context, inputs: Inputs) -> Detection:
         from keyreel.stages.events import tasks

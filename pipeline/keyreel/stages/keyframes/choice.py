@@ -23,7 +23,6 @@ class Choice:
     """For each chosen row, the first and last row of the event that it belongs to."""
     boxes: Array | None = None
     spectrum: Spectrum | None = None
-    events_left_out: int = 0
 
 
 def topped_up(chosen: Array, available: int, count: int) -> Array:

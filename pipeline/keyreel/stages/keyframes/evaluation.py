@@ -10,6 +10,7 @@ import numpy as np
 from keyreel.core import metrics
 from keyreel.core.arrays import Array
 from keyreel.core.own_function import OwnFunction
+from keyreel.core.records import Interval
 from keyreel.core.settings import SummarySettings
 from keyreel.core.steps import Steps, fetch, fetch_all, keep, task
 from keyreel.linalg import exact, svd
@@ -34,12 +35,34 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Count:
+    """How the frames of a summary with no fixed count lie against the labelled segments."""
+
+    segments: int
+    found: int
+    frames: int
+    frames_of_nothing: int
+
+    @classmethod
+    def of(cls, times: Array, segments: Sequence[Interval]) -> "Count":
+        starts, ends = np.reshape(segments, (-1, 2)).T[:, :, None]
+        inside = (times >= starts - 1e-6) & (times <= ends + 1e-6)
+        return cls(
+            len(segments),
+            int(inside.any(axis=1).sum()),
+            len(times),
+            int((~inside.any(axis=0)).sum()),
+        )
+
+
+@dataclass(frozen=True)
 class Evaluation(Stage):
-    """Its result has, for each trial, its score or why its method refused the input."""
+    """Its result is the automatic count's, and for each trial its score or why its method refused the input."""
 
     name = "evaluation"
     version = 1
     takes_matrices = True
+    automatic: SummarySettings
     trials: tuple[Trial, ...]
     features_stage: str
     examples: dict[str, list[Example]] = field(compare=False)
@@ -47,22 +70,29 @@ class Evaluation(Stage):
 
     @property
     def needs(self) -> Sequence[str]:
-        return list(dict.fromkeys(["motion", self.features_stage]))
+        return list(dict.fromkeys(["motion", "foreground", "events", self.features_stage]))
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         for example in self.examples[context.path]:
             example.check_within(context.duration_s)
         matrix = yield from fetch(task(tasks.matrix_of, context, inputs.get(self.features_stage)))
         found: list[Score | str] = []
-        for trial in self.trials:
+        chosen = yield from tasks.choice_for(context, inputs, self.automatic, None)
+        times, _ = yield from fetch(
+            task(_picked, context, inputs.get(self.features_stage), chosen, None)
+        )
+        for trial in self.trials if self._segments(context) else ():
             try:
                 found.append((yield from self._score(context, inputs, matrix, *trial)))
             except TooLarge as refusal:
                 found.append(str(refusal))
-        return {"scores": tuple(found)}
+        return {"scores": tuple(found), "count": Count.of(times, self._segments(context))}
 
-    def compute(self, context: Context, inputs: Inputs) -> Sequence[Score | str]:
-        return list(inputs["scores"])
+    def compute(self, context: Context, inputs: Inputs) -> tuple[Count, Sequence[Score | str]]:
+        return inputs["count"], inputs["scores"]
+
+    def _segments(self, context: Context) -> list[Interval]:
+        return [example.span for example in self.examples[context.path] if example.labels]
 
     def _score(
         self,
@@ -72,12 +102,13 @@ class Evaluation(Stage):
         settings: SummarySettings,
         own: OwnFunction | None,
     ) -> Steps[Score]:
-        segments = [example.span for example in self.examples[context.path]]
+        segments = self._segments(context)
         settings, started = msgspec.structs.replace(settings, k=len(segments)), time.perf_counter()
+        is_tracked = "events" in inputs and self.features_stage == "motion"
         if (
-            settings.method == "events" and not own and list(inputs) == ["motion"]
-        ):  # finding them counts
-            blocks = detection.observations(context, inputs["motion"])
+            settings.method == "events" and not own and is_tracked
+        ):  # finding them counts as its time
+            blocks = detection.observations(context, inputs["motion"], inputs["foreground"])
             inputs = {**inputs, "events": task(detection.detect, context, inputs["motion"], blocks)}
         chosen = yield from tasks.choice_for(context, inputs, settings, own)
         times, rows = yield from fetch(
@@ -93,7 +124,7 @@ class Evaluation(Stage):
 
 
 def _picked(
-    context: Context, features: Table | None, chosen: Choice, count: int
+    context: Context, features: Table | None, chosen: Choice, count: int | None
 ) -> tuple[Array, Array]:
     inputs = {context.request.features_stage: features}
     timeline = tasks.timeline_of(context, inputs)

@@ -15,6 +15,7 @@ from keyreel.core.steps import Steps, fetch, keep, reduction, task
 from keyreel.core.timing import timed
 from keyreel.linalg import svd
 from keyreel.stages.events import signals
+from keyreel.stages.events.matrices import Centred
 from keyreel.stages.events.tasks import Detection
 from keyreel.stages.keyframes import by_events as default_method
 from keyreel.stages.keyframes import salient_svd
@@ -22,7 +23,7 @@ from keyreel.stages.keyframes.choice import Choice
 from keyreel.store.matrix import Matrix
 from keyreel.store.table import Table
 
-_SUBSPACE_RANK = 32
+_SUBSPACE_RANKS = 32, 128  # the count that is asked for, within these
 _SPECTRUM_SHOWN = 128
 
 
@@ -51,16 +52,13 @@ Method = Callable[[Selection], Steps[Delayed]]
 def by_events(selection: Selection) -> Steps[Delayed]:
     detection = selection.detection
     if detection is None:
-        parts = svd.Parts.of(selection.matrix)
+        parts = svd.Parts.of((yield from fetch(task(Centred, selection.matrix))))
+        rank = int(np.clip(selection.settings.k or 0, *_SUBSPACE_RANKS))
         exact = svd.is_exact(parts) and min(parts.shape) <= 512
         found = yield from (
-            svd.exactly(parts)
-            if exact
-            else svd.in_two_reads(parts, _SUBSPACE_RANK, selection.settings.seed)
+            svd.exactly(parts) if exact else svd.in_two_reads(parts, rank, selection.settings.seed)
         )
-        projections = parts.map(
-            _project, found.right(0, min(_SUBSPACE_RANK, len(found.head.values)))
-        )
+        projections = parts.map(_project, found.right(0, min(rank, len(found.head.values))))
         (detection,) = yield from keep(
             [task(_detect_in_coordinates, projections, selection.matrix, selection.settings)]
         )
@@ -88,8 +86,9 @@ def _detect_in_coordinates(
 def choose_by_events(
     detection: Detection, settings: SummarySettings, favour: Array | None
 ) -> Choice:
-    found = detection.signals
-    return default_method.choose(found, found["time"], settings.k, settings.sensitivity, favour)
+    return default_method.choose(
+        detection.signals, detection.sightings, settings.k, settings.sensitivity, favour
+    )
 
 
 def by_salient_svd(selection: Selection) -> Steps[Delayed]:

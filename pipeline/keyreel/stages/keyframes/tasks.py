@@ -15,6 +15,7 @@ from keyreel.core.settings import SummarySettings
 from keyreel.core.steps import Steps, fetch, task
 from keyreel.stages.base import Inputs, Stored
 from keyreel.stages.context import Context, Video
+from keyreel.stages.events.tasks import Detection
 from keyreel.stages.keyframes import baselines, choice, methods
 from keyreel.stages.keyframes.choice import Choice
 from keyreel.stages.keyframes.methods import Selection
@@ -70,13 +71,14 @@ def stored_summary(context: Context, inputs: Inputs, count: int | None) -> Store
     timeline, chosen = timeline_of(context, inputs), inputs["choice"]
     keyframes = keyframes_of(context, inputs, timeline, chosen, count)
     detection = inputs.get("events")
-    events = detection.events if detection else choice.events(chosen, timeline, context.covered[1])
     summary = Summary(
         keyframes=keyframes,
-        events=_shown_by(events, keyframes),
+        events=_shown_by(detection, keyframes)
+        if detection
+        else choice.events(chosen, timeline, context.covered[1]),
         curve=choice.curve(chosen.saliency, timeline["time"], context.duration_s),
         spectrum=chosen.spectrum,
-        events_left_out=chosen.events_left_out,
+        ends=detection.ends if detection else ("", ""),
         blackouts=detection.blackouts if detection else (),
     )
     return Stored(_COLUMNS, timeline | {"saliency": chosen.saliency}, summary)
@@ -104,12 +106,21 @@ def keyframes_of(
     )
 
 
-def _shown_by(events: tuple[Event, ...], keyframes: tuple[KeyFrame, ...]) -> tuple[Event, ...]:
-    """An event that holds key-frames takes the strongest as its picture."""
-    times, shown = [each.time_s for each in keyframes], []
-    for event in events:
-        inside = keyframes[slice(*np.searchsorted(times, (event.start_s, event.end_s)))]
-        if best := max(inside, key=lambda each: each.score, default=None):
-            event = replace(event, frame=best.frame, time_s=best.time_s, box=best.box or event.box)
+def _shown_by(detection: Detection, keyframes: tuple[KeyFrame, ...]) -> tuple[Event, ...]:
+    """Each event takes as its picture the key-frame that shows it best, if any shows it."""
+    times, shown = detection.signals["time"], []
+    chosen = np.searchsorted(times, [each.time_s + 1e-5 for each in keyframes]) - 1
+    for event, (rows, worth) in zip(detection.events, detection.sightings or (), strict=True):
+        within = np.arange(*np.searchsorted(chosen, (rows[0], rows[-1] + 1)))
+        if len(within):
+            places = np.searchsorted(rows, chosen[within])
+            best = int((worth[places] * (rows[places] == chosen[within])).argmax())
+            frame, path = keyframes[within[best]], np.array(event.track)
+            left, top, right, bottom = (
+                round(np.interp(frame.time_s, path[:, 0], side), 3).item() for side in path.T[1:]
+            )
+            event = replace(
+                event, frame=frame.frame, time_s=frame.time_s, box=(left, top, right, bottom)
+            )
         shown.append(event)
     return tuple(shown)

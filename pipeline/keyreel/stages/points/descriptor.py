@@ -12,6 +12,7 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.columns import Column
+from keyreel.core.grid import TEXT_BAND
 from keyreel.core.picture import Picture, Row, Size, fit
 from keyreel.stages.points import harris, histograms
 from keyreel.stages.points.layout import (
@@ -21,7 +22,6 @@ from keyreel.stages.points.layout import (
     ORIGINAL_SCALES,
     PIXELS,
     SLOTS,
-    TEXT_BAND,
 )
 
 _REACH = 7  # frames on either side that a descriptor covers at the larger τ

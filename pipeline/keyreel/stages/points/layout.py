@@ -2,8 +2,6 @@
 
 PIXELS = 160 * 120
 """Points are found in a picture of at most this size."""
-TEXT_BAND = 0.15
-"""Only this near the top or bottom is something that ticks taken for a clock."""
 SLOTS = 32
 """The most points in one frame; the strongest are kept."""
 CELLS = 2 * 3 * 3

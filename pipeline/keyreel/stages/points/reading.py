@@ -7,13 +7,14 @@ import numpy as np
 from keyreel.core import grid
 from keyreel.core.arrays import Array, joined
 from keyreel.core.columns import State
+from keyreel.core.grid import TEXT_BAND
 from keyreel.core.picture import Size, fit
 from keyreel.core.records import Footage, Interval
 from keyreel.core.settings import CameraSettings
 from keyreel.stages.actions import points
 from keyreel.stages.actions.points import PointSet
-from keyreel.stages.events import movement
-from keyreel.stages.points.layout import PIXELS, TEXT_BAND
+from keyreel.stages.events import overlay
+from keyreel.stages.points.layout import PIXELS
 from keyreel.store.table import Table
 
 _CLOCK_SAMPLE_S = 120.0
@@ -88,7 +89,7 @@ class StoredPoints:
         down, across = _cells(places[row, slot])
         for shift in (-1, 0, 1):  # a digit's corners fall in different cells
             moving[row, down, (across + shift).clip(0, grid.GRID[1] - 1)] = True
-        return movement.overlay_cells(moving, times[: len(places)])
+        return overlay.overlay_cells(moving, times[: len(places)])
 
 
 def _cells(places: Array) -> tuple[Array, Array]:

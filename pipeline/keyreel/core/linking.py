@@ -1,0 +1,60 @@
+"""Whether one track goes on where another ended: after a stop, behind something, or in the next file."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+Point: TypeAlias = tuple[float, float, float, float, float]
+"""A time in seconds, and a box as shares of the picture."""
+LONGEST_STAY_S = 300.0
+HIDDEN_S = 2.5
+_NEXT_ROW_S = 0.7  # sightings this close are one movement, even at the picture's edge
+_NEAR = 0.07  # of the picture
+_HEADING_S = 1.0
+_OUTWARD = 0.02  # of the picture a second
+_EDGE = 0.01
+
+
+def distance(
+    before: Sequence[Point], stays: bool, after: Point, is_cut: bool = False
+) -> float | None:
+    """How far `after` lies from where that track was expected, or None if it is another subject.
+
+    `stays` says that the subject was still in the picture; `is_cut`, that its file ended there.
+    """
+    last, pause_s = before[-1], after[0] - before[-1][0]
+    if stays and pause_s <= LONGEST_STAY_S and (gap := _gap(last[1:], after[1:])) <= _NEAR:
+        return gap
+    if pause_s > (HIDDEN_S if not is_leaving(before) else _NEXT_ROW_S * is_cut):
+        return None
+    across, down = _velocity(before)
+    shifts = (across * pause_s, down * pause_s) * 2
+    expected = [side + shift for side, shift in zip(last[1:], shifts, strict=True)]
+    gap = min(_gap(expected, after[1:]), _gap(last[1:], after[1:]) + _NEAR / 2)
+    return gap if gap <= _NEAR else None
+
+
+def is_near(first: Point, second: Point) -> bool:
+    return _gap(first[1:], second[1:]) <= _NEAR
+
+
+def is_leaving(track: Sequence[Point]) -> bool:
+    """Whether it ends at the picture's edge, heading out."""
+    (_, left, top, right, bottom), (across, down) = track[-1], _velocity(track)
+    sides = (left, -across), (top, -down), (1 - right, across), (1 - bottom, down)
+    return any(margin <= _EDGE and speed > _OUTWARD for margin, speed in sides)
+
+
+def _velocity(track: Sequence[Point]) -> tuple[float, float]:
+    last = track[-1]
+    first = next((each for each in track[-2::-1] if last[0] - each[0] >= _HEADING_S), track[0])
+    seconds = 2 * (last[0] - first[0]) or math.inf
+    return (last[1] + last[3] - first[1] - first[3]) / seconds, (
+        last[2] + last[4] - first[2] - first[4]
+    ) / seconds
+
+
+def _gap(first: Sequence[float], second: Sequence[float]) -> float:
+    return math.hypot(
+        *(max(0, first[at] - second[at + 2], second[at] - first[at + 2]) for at in (0, 1))
+    )

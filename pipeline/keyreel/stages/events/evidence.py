@@ -1,0 +1,52 @@
+"""How strongly a track speaks for a subject, as against weather, leaves or a clock."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from keyreel.core.arrays import Array
+from keyreel.core.grid import GRID, TEXT_BAND
+from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP
+
+_STRONG_MASS = 40.0  # in one sighting
+_TOTAL_MASS, _SPECK_MASS = 70.0, 3.0  # over all sightings, less so much for each
+_STEADY_ROWS, _TRAVEL_CELLS = 10, 2.0
+_STRAIGHT = 7.0  # distance covered, over the usual distance from the straight line
+_SEEN_ONE_ROW_IN = 2
+_TEXT_CELLS = 3  # the height of a line of burned-in text
+_TEXT_SHARE = 0.8
+
+
+def of(track: Array) -> float:
+    """1 or more is enough: one strong sighting, much stirring in one place, or a steady path."""
+    middle = (track[:, TOP] + track[:, BOTTOM]) / 2 / GRID[0]
+    is_text = (track[:, BOTTOM] - track[:, TOP] <= _TEXT_CELLS) & (
+        np.abs(middle - 0.5) > 0.5 - TEXT_BAND
+    )
+    if (
+        is_text.mean() > _TEXT_SHARE
+    ):  # digits change one after another, which is a little like a path
+        return _steadiness(track) / 2
+    mass = track[:, MASS]
+    stirring = (mass - _SPECK_MASS).clip(min=0).sum() / _TOTAL_MASS
+    return float(max(_steadiness(track), mass.max() / _STRONG_MASS, stirring))
+
+
+def _steadiness(track: Array) -> float:
+    """1 or more if, for some rows on end, it moves along a straight line and does not wander."""
+    best = 0.0
+    for length in (_STEADY_ROWS, 2 * _STEADY_ROWS, 4 * _STEADY_ROWS):
+        if len(track) < length:
+            break
+        pieces = sliding_window_view(track, length, axis=0).transpose(0, 2, 1)[:: 1 + length // 8]
+        rows, places = (
+            each - each.mean(axis=1, keepdims=True)
+            for each in (pieces[..., ROW], pieces[..., CENTRE])
+        )
+        velocity = np.einsum("pr,prd->pd", rows, places) / np.square(rows).sum(
+            axis=1, keepdims=True
+        )
+        wander = np.linalg.norm(places - rows[..., None] * velocity[:, None], axis=2).mean(axis=1)
+        span = np.ptp(rows, axis=1)
+        covered = np.linalg.norm(velocity, axis=1) * span * (span < _SEEN_ONE_ROW_IN * length)
+        best = max(best, float((covered / np.maximum(_TRAVEL_CELLS, _STRAIGHT * wander)).max()))
+    return best

@@ -1,0 +1,1 @@
+"""What does not fit the usual picture. `leverage.py` is the detector."""

@@ -1,0 +1,63 @@
+"""Operations on stacks of small pictures, shaped (row, height, width)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from keyreel.core.arrays import Array
+from keyreel.core.grid import CELLS, GRID
+
+TILE = 4
+"""Pixels along the side of a cell."""
+SIZE = (GRID[1] * TILE, GRID[0] * TILE)
+SQUARE = np.ones((3, 3), np.uint8)
+
+
+def each(function: Callable[..., Any], stack: Array, *arguments: Any) -> Array:
+    """Apply one of OpenCV's filters to every picture."""
+    filtered = np.empty_like(stack)
+    for picture, target in zip(stack, filtered, strict=True):
+        target[:] = function(picture, *arguments)
+    return filtered
+
+
+def opened(stack: Array) -> Array:
+    """Without peaks that are under three pixels thick."""
+    return each(cv2.morphologyEx, stack, cv2.MORPH_OPEN, SQUARE)
+
+
+def median_of_three(stack: Array) -> Array:
+    """Each pixel's median over its row and the two beside it."""
+    if len(stack) < 3:
+        return stack
+    before, now, after = stack[:-2], stack[1:-1], stack[2:]
+    middle = np.maximum(np.minimum(before, now), np.minimum(np.maximum(before, now), after))
+    return np.concatenate([middle[:1], middle, middle[-1:]])
+
+
+def cell_means(stack: Array) -> Array:
+    means = cv2.resize(
+        stack.reshape(-1, SIZE[0]), (GRID[1], len(stack) * GRID[0]), interpolation=cv2.INTER_AREA
+    )
+    return means.reshape(-1, *GRID)
+
+
+def tiled(stack: Array) -> Array:
+    """As (tile, row, pixel)."""
+    return (
+        stack.reshape(-1, GRID[0], TILE, GRID[1], TILE)
+        .transpose(1, 3, 0, 2, 4)
+        .reshape(CELLS, -1, TILE**2)
+    )
+
+
+def tiled_cells(cells: Array) -> Array:
+    """One value for each cell, as (tile, row, 1)."""
+    return cells.reshape(-1, CELLS).T[:, :, None]
+
+
+def untiled(tiles: Array) -> Array:
+    """One picture from (tile, pixel)."""
+    return tiles.reshape(*GRID, TILE, TILE).transpose(0, 2, 1, 3).reshape(SIZE[::-1])
