@@ -113,7 +113,7 @@ def test_edited_and_hand_held_video_is_never_empty(tmp_path):
     results = keyreel.summarize(tmp_path, tmp_path / "out")
     assert {each.video: 1 <= len(each.keyframes) <= 6 for each in results.results} == dict.fromkeys(
         results.videos.video, True
-    )
+    ) | {"steady.mp4": False}, "a mount that trembles is a fixed camera"
     assert [int(time // 2) for time in times_of(results["slides.mp4"])] == [0, 1, 2, 3]
 
 
@@ -173,16 +173,12 @@ def test_sensitivity_decides_on_a_faint_event(tmp_path):
     assert counts[0] == 0 < counts[1]
 
 
-def test_the_cap_keeps_the_strongest_events_and_says_so(tmp_path):
-    video = write_video(
-        tmp_path / "v.mp4",
-        crossing(
-            [(1 + 2.5 * n, 1.6 + 2.5 * n) for n in range(20)], 52, size=(160, 120), box=(0.2, 0.4)
-        ),
-    )
+def test_the_cap_never_drops_an_event(tmp_path):
+    events = [(1 + 2.5 * n, 1.6 + 2.5 * n) for n in range(20)]
+    video = write_video(tmp_path / "v.mp4", crossing(events, 52, size=(160, 120), box=(0.2, 0.4)))
     (result,) = keyreel.summarize(video, tmp_path / "out").results
-    assert len(result.keyframes) == by_events.cap(52, 1) == 14
-    assert "6 fainter events are past the cap" in result.message
+    assert by_events.cap(52, 1) < len(result.events) == len(result.keyframes) == 20
+    assert_events(times_of(result), events)
 
 
 def test_a_matrix_gives_a_frame_for_each_planted_stretch_and_none_for_noise(tmp_path):
@@ -226,10 +222,10 @@ def test_lobby_shows_each_visitor_and_never_the_empty_room(shared, tmp_path):
             for row in table(shared / "lobby/segments.csv")
         ],
     )
-    assert len(result.keyframes) <= 12
+    assert len(result.events) == 6 and len(result.keyframes) <= 12
 
 
-@pytest.mark.parametrize(("name", "floor", "even"), [("room", 74, 65), ("matrices", 81, 79)])
+@pytest.mark.parametrize(("name", "floor", "even"), [("room", 80, 65), ("matrices", 92, 79)])
 def test_independence_ratio(shared, tmp_path, name, floor, even):
     found = keyreel.evaluate(shared / name / "segments.csv", store=tmp_path)["methods"]
     assert found["events"]["ir"] >= floor

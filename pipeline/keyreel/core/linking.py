@@ -11,6 +11,13 @@ HIDDEN_S = 2.5
 _NEXT_ROW_S = 0.7  # sightings this close are one movement, even at the picture's edge
 _NEAR = 0.07  # of the picture
 _HEADING_S = 1.0
+_PACES = (
+    0,
+    1,
+    1.5,
+    2,
+    2.5,
+)  # times its last speed; what slides behind something seems to slow down
 _OUTWARD = 0.02  # of the picture a second
 _EDGE = 0.01
 
@@ -28,9 +35,12 @@ def distance(
     if pause_s > (HIDDEN_S if not is_leaving(before) else _NEXT_ROW_S * is_cut):
         return None
     across, down = _velocity(before)
-    shifts = (across * pause_s, down * pause_s) * 2
-    expected = [side + shift for side, shift in zip(last[1:], shifts, strict=True)]
-    gap = min(_gap(expected, after[1:]), _gap(last[1:], after[1:]) + _NEAR / 2)
+    gaps = []
+    for pace in _PACES:
+        shifts = (pace * across * pause_s, pace * down * pause_s) * 2
+        expected = [side + shift for side, shift in zip(last[1:], shifts, strict=True)]
+        gaps.append(_gap(expected, after[1:]) + _NEAR / 2 * (pace != 1))
+    gap = min(gaps)
     return gap if gap <= _NEAR else None
 
 

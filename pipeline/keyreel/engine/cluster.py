@@ -106,6 +106,8 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
                 },
                 silence_logs=logging.CRITICAL,
             )
+        # It reports closed connections after the cluster has given the logs back.
+        logging.getLogger("distributed.batched").setLevel(logging.WARNING)
         stack.enter_context(cluster)
         if settings.dashboard:
             logging.getLogger("keyreel").warning("Dashboard: %s", cluster.dashboard_link)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from statistics import median
 
 from msgspec.structs import replace
 
@@ -11,9 +12,7 @@ from keyreel.core.records import Event, Recording, Whole
 from keyreel.store.catalog import Catalog
 
 _CLOCK_SLACK_S = 3.0  # names give whole seconds, and recorders lose a few frames between files
-_SAME_PICTURE_LEVELS = (
-    4.0  # mean difference in grey between one file's end and the next one's start
-)
+_SAME_PICTURE_LEVELS = 4  # usual difference in grey between one file's end and the next's start
 _FILE_EDGE_S = 0.7
 
 
@@ -87,12 +86,12 @@ def _chains(recordings: Sequence[Recording]) -> list[list[_Part]]:
         for event in (event for event in recording.events if event.track):
             part = _Part(recording, event, offset_s)
             near = [
-                (distance, n)
+                (distance, -c[-1].offset_s - c[-1].event.end_s, n)
                 for n, c in enumerate(recent)
                 if (distance := _distance(c, part)) is not None
             ]
             if near:
-                recent[min(near)[1]].append(part)
+                recent[min(near)[-1]].append(part)
             else:
                 chains.append([part])
                 recent.append(chains[-1])
@@ -110,8 +109,9 @@ def _follows(first: Recording, second: Recording) -> bool:
         )
         return abs(pause_s) <= min(_CLOCK_SLACK_S, first.duration_s / 2)
     end, start = bytes.fromhex(first.summary.ends[1]), bytes.fromhex(second.summary.ends[0])
-    return sum(abs(a - b) for a, b in zip(end, start, strict=False)) < _SAME_PICTURE_LEVELS * min(
-        len(end), len(start)
+    return (
+        bool(end and start)
+        and median(abs(a - b) for a, b in zip(end, start, strict=True)) < _SAME_PICTURE_LEVELS
     )
 
 

@@ -64,7 +64,8 @@ def with_bursts(frames: Array, sizes: Array) -> Array:
         - counts[(before - _CALM_FRAMES).clip(min=0)]
     )
     inside = counts[after + 1] - counts[before + 1]
-    found = np.flatnonzero((inside >= 2) & (inside == around) & (before > 0))
+    # With B-frames, a reference frame just beyond also pays for the change.
+    found = np.flatnonzero((inside >= 2) & (2 * around <= 3 * inside) & (before > 0))
     return np.union1d(
         frames, np.array([before[n] + 1 + is_large[before[n] + 1 :].argmax() for n in found], int)
     )

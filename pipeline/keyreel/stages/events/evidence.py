@@ -8,9 +8,9 @@ from keyreel.core.grid import GRID, TEXT_BAND
 from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP
 
 _STRONG_MASS = 40.0  # in one sighting
-_TOTAL_MASS, _SPECK_MASS = 70.0, 3.0  # over all sightings, less so much for each
+_TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for each
 _STEADY_ROWS, _TRAVEL_CELLS = 10, 2.0
-_STRAIGHT = 7.0  # distance covered, over the usual distance from the straight line
+_STRAIGHT = 9.0  # distance covered, over the usual distance from the straight line
 _SEEN_ONE_ROW_IN = 2
 _TEXT_CELLS = 3  # the height of a line of burned-in text
 _TEXT_SHARE = 0.8
@@ -33,7 +33,11 @@ def of(track: Array) -> float:
 
 def _steadiness(track: Array) -> float:
     """1 or more if, for some rows on end, it moves along a straight line and does not wander."""
-    best = 0.0
+    if len(track) < _STEADY_ROWS:
+        return 0.0
+    best, track = 0.0, track.copy()
+    # A drop of rain that touches it moves its centre for one row.
+    track[1:-1, CENTRE] = np.median(sliding_window_view(track[:, CENTRE], 3, axis=0), axis=2)
     for length in (_STEADY_ROWS, 2 * _STEADY_ROWS, 4 * _STEADY_ROWS):
         if len(track) < length:
             break

@@ -94,6 +94,8 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
     ending, start = earlier.path(times, slice(-8, None)), piece.path(times, slice(8))
     if piece.rows[0] > earlier.rows[-1]:
         return linking.distance(ending, earlier.stays, start[0])
+    if earlier.resting_box is not None and not gaps(piece.blobs[:, BOX], earlier.resting_box).any():
+        return 0.0  # a part of a resting subject stirs
     crosses = (
         min(_travel(earlier.blobs), _travel(piece.blobs)) >= _CROSSING_CELLS
         and piece.rows[-1] > earlier.rows[-1] + 1
@@ -159,8 +161,11 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
             np.abs(after - first * np.median((after + 1) / (first + 1))) > _STILL_THERE_LEVELS
         )
     _, patches, boxes, _ = cv2.connectedComponentsWithStats(differs.view(np.uint8))
-    touched = patches[last[1] : last[3], last[0] : last[2]]
-    if (touched > 0).mean() < _STILL_THERE_SHARE:
+    for place in (last, ending[ending[:, AREA].argmax(), BOX].astype(int)):
+        touched = patches[place[1] : place[3], place[0] : place[2]]
+        if (touched > 0).mean() >= _STILL_THERE_SHARE:
+            break
+    else:
         return None
     left, top, width, height, area = boxes[np.bincount(touched[touched > 0]).argmax()]
     is_light = area > _OUTGROWN * subject.blobs[:, AREA].max()

@@ -26,6 +26,7 @@ _BLOCK_ROWS = 1500
 _TRACK_STEP_S, _MOST_TRACK_POINTS = 1.0, 120
 _CUT_OFF = 0.4  # the worth of a view of a subject at the picture's edge
 _VIEW_EVIDENCE = 1.0
+_SENSITIVITY_POWER = 0.7  # below 1, because it also lowers the evidence that a subject needs
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def observe(motion: Table, foreground: Table, rows: range, request: Request) -> 
     start, stop = max(0, rows.start - halo), rows.stop + halo
     block = motion.rows("features", "quality", "time", "state", start=start, stop=stop)
     scores = read_scores(foreground, start, stop) * grid.watched_cells(*request.regions)
-    table, mask = tracks.blobs(scores * np.float32(request.summary.sensitivity**0.5))
+    table, mask = tracks.blobs(scores * np.float32(request.summary.sensitivity**_SENSITIVITY_POWER))
     found = signals.from_activity(block, mask) | {name: block[name] for name in ("time", "state")}
     table[:, ROW] += start
     is_own = (table[:, ROW] >= rows.start) & (table[:, ROW] < rows.stop)
@@ -84,8 +85,7 @@ def detect(context: Context, motion: Table, blocks: list[tuple[Rows, Array]]) ->
     packets = context.video.packets.read("packets")
     key_times = index.frame_times(packets[index.flagged(packets, index.Flag.KEY)])
     turned = (
-        Blackout("turned", round(times[t.before[-1]], 3), round(times[t.after[0]], 3))
-        for t in turns
+        Blackout("turned", *times[[t.before[-1], t.after[0]]].round(3).tolist()) for t in turns
     )
     return Detection(
         found,

@@ -11,7 +11,7 @@ from keyreel.stages.events.subjects import Look
 _EDGE = 0.06  # step of log luminance between neighbouring cells
 _FEWEST_EDGES = 60
 _KEPT = 0.5  # of an edge's own strength, by which it may differ
-_STEADY_SHARE, _OTHER_VIEW_SHARE = 0.5, 0.25  # of the edges, that are kept
+_STEADY_SHARE, _OTHER_VIEW_SHARE = 0.5, 0.33  # of the edges, that are kept
 _STEADY_S, _SHORTEST_VIEW_S, _MOVING_S = 0.5, 1.0, 4.0
 
 

@@ -27,6 +27,8 @@ _POOLED_SHARE = 0.15  # of its and its neighbours' variance, added to every dire
 _DETAIL_FROM_LIGHT = 0.12  # detail that a change of light leaves, as a share of that change
 _BROAD_FLOOR, _BROAD_SPREAD, _BROAD_MOST = 0.06, 6.0, 4.0
 _TEXTURE_KEPT = 0.5  # share of the background's texture that light keeps and a body does not
+_TEXTURE_NEW = 3.0  # times the background's texture, that a body's own edges bring
+_SHADOW_SCORE, _SHADOW_CELLS = 1.2, 60  # a shadow of a subject's size counts at high sensitivity
 _TEXTURE_FLOOR = 1e-3  # mean square of the Laplacian, below which texture may be the codec's
 # A tile is restless if its usual change between rows exceeds this share of the floor, and so many times
 # that of the picture's calm tiles. There, scores are divided by those of its gusts.
@@ -165,11 +167,14 @@ def _broad_scores(level: Array, detail: Array, background: Array, unclipped: Arr
     for row in np.flatnonzero(found.any(axis=(1, 2))):
         count, labels = cv2.connectedComponents((found[row] > 0).view(np.uint8))
         seen = np.where(unclipped[row], cv2.Laplacian(detail[row], cv2.CV_32F), texture)
-        shared, own = (
+        products = stacks.cell_means(np.stack([seen * texture, np.square(seen - texture)]))
+        shared, new, own, cells = (
             np.bincount(labels.ravel(), (each * weight).ravel(), count)
-            for each in (stacks.cell_means((seen * texture)[None])[0], energy)
+            for each in (*products, energy, 1 / weight)
         )
-        found[row] *= (shared < _TEXTURE_KEPT * own + 1e-9)[labels]
+        is_body = (shared < _TEXTURE_KEPT * own + 1e-9) | (new > _TEXTURE_NEW * cells)
+        most = np.where(is_body, np.inf, _SHADOW_SCORE * (cells <= _SHADOW_CELLS))
+        found[row] = np.minimum(found[row], most[labels])
     return found
 
 
