@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from keyreel import actions
     from keyreel.api.decompose import decompose
     from keyreel.api.demo import demo
+    from keyreel.api.dismiss import dismiss
     from keyreel.api.evaluate import evaluate
     from keyreel.api.forget import forget
     from keyreel.api.nightly import run
@@ -24,6 +25,7 @@ __all__ = [
     "actions",
     "decompose",
     "demo",
+    "dismiss",
     "evaluate",
     "forget",
     "open",

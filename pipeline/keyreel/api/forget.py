@@ -5,7 +5,7 @@ from datetime import datetime
 
 from keyreel.api import results
 from keyreel.api.output import Output, write_to
-from keyreel.core import clock, files
+from keyreel.core import files
 from keyreel.core.errors import KeyreelError, plain_errors
 from keyreel.core.records import Recording
 from keyreel.core.settings import unknown
@@ -78,5 +78,5 @@ def _moment(value: Time, option: str) -> datetime | None:
 def _lies_within(recording: Recording, start: datetime, end: datetime) -> bool:
     """One with no clock counts as the moment at which its file was written."""
     first = recording.moment.replace(tzinfo=None)
-    last = clock.after(recording.started, recording.duration_s, recording.timezone) or first
+    last = recording.moment_at(recording.duration_s) if recording.started else first
     return start <= first < end and last.replace(tzinfo=None) <= end

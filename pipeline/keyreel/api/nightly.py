@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Unpack
@@ -20,7 +20,8 @@ from keyreel.core.errors import KeyreelError, plain_errors
 from keyreel.core.records import Problem
 from keyreel.core.settings import ClusterSettings
 from keyreel.engine import outcomes
-from keyreel.engine.worklist import Worklist, draw_up
+from keyreel.engine.jobs import Job
+from keyreel.engine.worklist import PlanFor, Worklist, draw_up
 from keyreel.migration import outputs
 from keyreel.review import words
 from keyreel.review.cards import Counts
@@ -86,7 +87,9 @@ def dry_run(workflow: files.PathLike, retry: bool = False) -> Iterator[str]:
             read.out,
             lambda catalog: draw_up(read, plan_for, catalog, "all" if retry else "when due"),
         )
-    yield from (f"process {job.source.name}: {reason}" for job, reason in todo.due)
+    yield from (
+        f"process {job.source.name}: {reason} ({_understood(job)})" for job, reason in todo.due
+    )
     yield from (f"wait for {job.source.name}: still being written" for job in todo.pending)
     yield from (f"fail {job.source.name}: {problem}" for job, problem in todo.unreadable)
     yield from (f"prune {name}: its footage is gone" for name in todo.pruned.values())
@@ -97,8 +100,16 @@ def dry_run(workflow: files.PathLike, retry: bool = False) -> Iterator[str]:
     )
 
 
-def _plans_of(workflow: Workflow) -> Callable[[str], Plan]:
-    """The plan for each folder. All settings and models are checked first."""
+def _understood(job: Job) -> str:
+    named = job.named
+    if named.start:
+        return f"camera {named.camera}, start {named.start:%Y-%m-%d %H:%M:%S %Z}".strip()
+    lack = "day and month unclear: set name_time" if named.is_undecided else "no start in its name"
+    return f"camera {named.camera}, {lack}"
+
+
+def _plans_of(workflow: Workflow) -> PlanFor:
+    """All settings and models are checked first."""
     models = tuple(
         requests.checked_model(workflow.located(path)) for path in workflow.document.models
     )
@@ -126,7 +137,7 @@ def _plans_of(workflow: Workflow) -> Callable[[str], Plan]:
 
     for cameras in ((), *((key,) for key in workflow.document.cameras)):
         plan_for(cameras)
-    return lambda folder: plan_for(workflow.cameras_matching(folder))
+    return lambda folder, camera: plan_for(workflow.cameras_matching(folder, camera))
 
 
 def _record_without_work(todo: Worklist, output: Output) -> None:

@@ -29,12 +29,14 @@ class ClusterOptions(TypedDict, total=False):
 class VideoOptions(ClusterOptions, total=False):
     include: Sequence[Sequence[float]]
     ignore: Sequence[Sequence[float]]
-    start_s: float
-    end_s: float | None
+    start_s: float | str
+    end_s: float | str | None
     fps: float | None
     full_decode: bool
     name_time: str | None
     timezone: str | None
+    name_timezone: str | None
+    clock_offset_s: float
 
 
 class TrainingOptions(VideoOptions, total=False):

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from keyreel.core import clock, files
+from keyreel.core import files
 from keyreel.core.errors import DamagedCatalogError, KeyreelError, plain_errors
 from keyreel.core.records import Problem, Recording
 from keyreel.core.settings import ClusterSettings
 from keyreel.core.version import STORE_FORMAT, VERSION
-from keyreel.engine import joining, outcomes, recaps, session
+from keyreel.engine import clocks, joining, outcomes, recaps, session
 from keyreel.engine.jobs import Job
 from keyreel.migration import outputs
 from keyreel.review import pages, publish
@@ -98,7 +98,7 @@ class Output:
     ) -> None:
         """Run the jobs. With nothing to do, no cluster is started and Dask is not even imported."""
         if not jobs:
-            joining.join_changed_days(self.catalog)  # a stopped run may not have
+            self._relate()  # a stopped run may not have
         if not jobs and not (day_recaps and self._recaps_due()):
             return
         _warn_of_unused_patterns(jobs)
@@ -108,12 +108,17 @@ class Output:
             threading.Thread(target=pages.load_templates, daemon=True).start()
             runner.stage_seconds()
             self._run_jobs(runner, jobs, progress)
-            joining.join_changed_days(self.catalog)
+            self._relate()
             if day_recaps:
                 recaps.write_all(
                     runner, self.catalog, self._recaps_due(), self.out, cluster.timeout_s
                 )
             self._seconds.update(runner.stage_seconds())
+
+    def _relate(self) -> None:
+        """Work out what follows from neighbouring recordings."""
+        clocks.check_changed_days(self.catalog)
+        joining.join_changed_days(self.catalog)
 
     def _run_jobs(self, runner: "Runner", jobs: Sequence[Job], progress: bool) -> None:
         commit_at = time.monotonic() + _COMMIT_EVERY_S
@@ -128,7 +133,7 @@ class Output:
         for key in self.catalog.changed_days():
             if recordings := self.catalog.of_day(*key):
                 moments: dict[str, list[float]] = {}
-                for recording, frame in Day(recordings).digest:
+                for recording, frame in Day(*key, recordings).best_frames():
                     if frame.image:
                         moments.setdefault(recording.id, []).append(frame.time_s)
                 found[key] = recaps.due_for(self.catalog, recordings, moments, self.out)
@@ -163,7 +168,7 @@ class Output:
             "processed": Counts.of(new),
             "on_record": whole.counts,
             "seconds": {stage: round(value, 3) for stage, value in seconds.items()},
-            "cameras": whole.cameras,
+            "cameras": whole.alarms,
             "notices": self.notices,
             **more,
         }
@@ -175,12 +180,12 @@ class Output:
 
 def _warn_of_unused_patterns(jobs: Sequence[Job]) -> None:
     for pattern in {job.plan.request.camera.name_time for job in jobs} - {None}:
-        names = [job.source.name for job in jobs if job.plan.request.camera.name_time == pattern]
-        if not any(clock.start_of(name, "", pattern, None) for name in names):
+        own = [job for job in jobs if job.plan.request.camera.name_time == pattern]
+        if not any(job.named.fits_pattern for job in own):
             _log.warning(
-                "name_time '%s' fits no name, such as %r. Correct it to get clock times and gaps.",
+                "name_time '%s' fits no name, such as %r. Correct it, or leave it out.",
                 pattern,
-                names[0],
+                own[0].source.name,
             )
 
 

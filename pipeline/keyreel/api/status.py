@@ -25,10 +25,11 @@ def status(out: files.PathLike) -> dict[str, Any]:
             "last_run": last,
             "unfinished": log and f"{opened.out}/{log}",
             "on_record": whole.counts,
-            "cameras": whole.cameras,
+            "cameras": whole.alarms,
             "problems": [
                 {"video": r.video, "status": r.status, "message": r.message} for r in whole.problems
             ],
+            "more_problems": whole.problem_count - len(whole.problems),
             "page": opened.page,
         }
 

@@ -19,6 +19,7 @@ from keyreel.core.settings import CameraSettings, ClusterSettings, ExportSetting
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import gather
+from keyreel.sources.naming import Naming
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
 from keyreel.store.catalog import FileState
@@ -53,7 +54,7 @@ def summarize(
 
 
 def run_once(
-    named: Inputs,
+    inputs: Inputs,
     out: files.PathLike,
     store: files.PathLike | None,
     request: Request,
@@ -63,7 +64,7 @@ def run_once(
 ) -> Results:
     """Carry out one request for these inputs."""
     with plain_errors():
-        listing = gather([named] if isinstance(named, str | os.PathLike) else list(named))
+        listing = gather([inputs] if isinstance(inputs, str | os.PathLike) else list(inputs))
     folder = files.absolute(out)
     request = replace(
         request,
@@ -77,18 +78,20 @@ def run_once(
         catalog, jobs, now = output.catalog, [], time.time()
         for recording in catalog.missing_inputs():  # a mistyped name is not a result
             catalog.remove(recording)
+        naming = Naming([each.name for each in listing.sources])
         for source in listing.sources:
+            named = naming.of(source.name, source.modified, request.camera.name_time)
             earlier = due.candidates(catalog, source, is_nightly=False)
             state = FileState.of(earlier[0]) if earlier else None
             if source.path in listing.problems:
                 output.note(
-                    Job(source, plan),
+                    Job(source, plan, named=named),
                     Problem(message=listing.problems[source.path], retryable=True),
                 )
             elif due.why_due(source, state, plan, False, "retryable", now) or due.lacks_files(
                 earlier[0], folder
             ):
-                jobs.append(Job.of(source, plan, earlier))
+                jobs.append(Job.of(source, plan, earlier, "", named))
             else:
                 output.ids[source.name] = earlier[0].id
         output.process(jobs, cluster, progress, request.exports.recap == "day")

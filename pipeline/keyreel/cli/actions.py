@@ -7,9 +7,8 @@ import click
 import keyreel
 from keyreel.cli import options, printing
 from keyreel.cli.options import example, settings_options
-from keyreel.core.settings import ActionSettings, CameraSettings, ClusterSettings
+from keyreel.core.settings import CLOCK_SETTINGS, ActionSettings, CameraSettings, ClusterSettings
 
-_CLOCK = ("name_time", "timezone")
 _SPAN = ("start_s", "end_s")
 _labels = click.argument("labels", nargs=-1, required=True, metavar="LABELS.csv...")
 _model = click.argument("model", metavar="MODEL")
@@ -28,7 +27,9 @@ def actions() -> None:
 @_labels
 @click.option("-o", "--out", required=True, metavar="MODEL", help="File for the model.")
 @options.store("MODEL-store")
-@settings_options(ActionSettings, CameraSettings, ClusterSettings, without=(*_CLOCK, *_SPAN))
+@settings_options(
+    ActionSettings, CameraSettings, ClusterSettings, without=(*CLOCK_SETTINGS, *_SPAN)
+)
 def train(labels: tuple[str, ...], out: str, **settings: Any) -> None:
     """Learn the actions in a label file: video,start_s,end_s,label,group."""
     printing.model_quality(keyreel.actions.train(labels, out, progress=True, **settings))
@@ -53,7 +54,7 @@ def search(model: str, inputs: tuple[str, ...], out: str, **settings: Any) -> No
     "-o", "--out", required=True, metavar="FILE", help="A video (.mp4) or a still (.jpg, .png)."
 )
 @options.store("MODEL-store")
-@settings_options(CameraSettings, ClusterSettings, without=_CLOCK)
+@settings_options(CameraSettings, ClusterSettings, without=CLOCK_SETTINGS)
 def explain(model: str, video: str, action: str, out: str, **settings: Any) -> None:
     """Draw the evidence for and against an action."""
     found = keyreel.actions.explain(model, video, action, out, progress=True, **settings)
@@ -68,7 +69,7 @@ def explain(model: str, video: str, action: str, out: str, **settings: Any) -> N
 @options.as_json
 @options.store("./keyreel-store")
 @settings_options(
-    ActionSettings, CameraSettings, ClusterSettings, without=("variant", *_CLOCK, *_SPAN)
+    ActionSettings, CameraSettings, ClusterSettings, without=("variant", *CLOCK_SETTINGS, *_SPAN)
 )
 def evaluate(labels: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Compare the paper's classifiers and ours on a label file."""

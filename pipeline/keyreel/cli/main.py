@@ -16,6 +16,7 @@ from keyreel.cli.actions import actions
 from keyreel.cli.options import example, settings_options
 from keyreel.core.errors import KeyreelError
 from keyreel.core.settings import (
+    CLOCK_SETTINGS,
     METHODS,
     CameraSettings,
     ClusterSettings,
@@ -69,7 +70,7 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     SummarySettings,
     CameraSettings,
     ClusterSettings,
-    without=("k", "method", "model", "action", "name_time", "timezone"),
+    without=("k", "method", "model", "action", *CLOCK_SETTINGS),
 )
 def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
     """Score key-frame methods on labelled segments."""
@@ -126,6 +127,15 @@ def forget(out: str, dry_run: bool, **when: Any) -> None:
     printing.removed(names, "Would forget" if dry_run else "Forgot", len(names))
     if not names:
         printing.say("No recording lies wholly within that, so there is nothing to forget.")
+
+
+@cli.command(epilog=example("dismiss review --camera site/door"))
+@click.argument("out", metavar="OUT")
+@click.option("--camera", required=True, metavar="NAME", help="As videos.csv names it.")
+def dismiss(out: str, camera: str) -> None:
+    """Put away a camera's alarms until it records again. Its results stay."""
+    keyreel.dismiss(out, camera=camera)
+    printing.say(f"{camera} raises no alarm until it records again.")
 
 
 @cli.command(epilog=example("demo -o keyreel-demo"))

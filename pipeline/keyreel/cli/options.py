@@ -7,7 +7,7 @@ import click
 import msgspec
 from msgspec import inspect
 
-from keyreel.core.settings import Settings
+from keyreel.core.settings import OFFSETS, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +54,9 @@ def settings_options(*kinds: type[Settings], without: tuple[str, ...] = ()) -> C
                 default=field.default,
                 show_default=shown,
                 help=about,
-                **_kind(field.type),
+                **(
+                    {"type": str, "metavar": "TIME"} if field.name in OFFSETS else _kind(field.type)
+                ),
             )(command)
         return command
 

@@ -35,20 +35,19 @@ def finish(results: "Results") -> NoReturn:
     from keyreel.review import words
     from keyreel.review.cards import Counts
 
-    for result in results.problems[:_PROBLEMS_SHOWN]:
+    _, summary = outputs.read(results.out, lambda catalog: catalog.last_finished_run())
+    broken = {alarm["camera"] for alarm in summary["cameras"] if alarm["kind"] == "broken"}
+    problems = [r for r in results.problems if r.camera not in broken or r.status != "failed"]
+    for result in problems[:_PROBLEMS_SHOWN]:
         say(f"{result.video}: {result.status}: {result.message}", err=True)
-    if len(results.problems) > _PROBLEMS_SHOWN:
-        say(
-            f"{len(results.problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv",
-            err=True,
-        )
+    if len(problems) > _PROBLEMS_SHOWN:
+        say(f"{len(problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv", err=True)
     for result in [each for each in results.new if each.status == "ok" and each.message][
         :_PROBLEMS_SHOWN
     ]:
         say(f"{result.video}: {result.message}", err=True)
     for notice in results.notices:
         say(notice, err=True)
-    _, summary = outputs.read(results.out, lambda catalog: catalog.last_finished_run())
     counts = Counts.of(results.new)
     say(f"{words.tally(counts)}." if counts.videos else "Nothing new to do.")
     if counts.skipped_hours:
@@ -58,7 +57,7 @@ def finish(results: "Results") -> NoReturn:
     if summary.get("passed_over"):
         say(f"Passed over {words.counted(summary['passed_over'], 'other file')}.")
     removed(results.removed, "Pruned", _PROBLEMS_SHOWN)
-    cameras(summary["cameras"][:_PROBLEMS_SHOWN])
+    alarms(summary["cameras"], _PROBLEMS_SHOWN)
     say(f"Page: {results.page}")
     raise click.exceptions.Exit(1 if results.problems or results.notices else 0)
 
@@ -73,14 +72,11 @@ def removed(names: Sequence[str], verb: str, most: int) -> None:
         say(f"  and {len(names) - most:,} more, which the run's log names")
 
 
-def cameras(troubled: list[Any]) -> None:
-    import msgspec
-
-    from keyreel.review import words
-    from keyreel.review.cards import CameraHealth
-
-    for health in msgspec.convert(troubled, list[CameraHealth]):
-        say(f"{health.camera or 'Camera'}: {words.camera_trouble(health)}")
+def alarms(found: Sequence[dict[str, Any]], most: int | None = None) -> None:
+    for alarm in found[:most]:
+        say(f"{alarm['camera'] or 'Camera'}: {alarm['message']}")
+    if most and len(found) > most:
+        say(f"{len(found) - most:,} more alarms are on the page.")
 
 
 def keyframe_scores(found: dict[str, Any]) -> None:
@@ -195,7 +191,9 @@ def status(found: dict[str, Any]) -> None:
     say(f"On record: {words.tally(Counts(**found['on_record']))}.")
     for notice in last["notices"]:
         say(notice)
-    cameras(found["cameras"])
+    alarms(found["cameras"])
     for problem in found["problems"]:
         say(f"{problem['video']}: {problem['status']}: {problem['message']}")
+    if found["more_problems"]:
+        say(f"{found['more_problems']:,} more are in videos.csv.")
     say(f"Page: {found['page']}")

@@ -1,73 +1,20 @@
-"""Wall-clock start times, from a file's name or its container. None is ever guessed."""
+"""Wall-clock times and offsets into a video."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-_DIRECTIVES = {
-    "Y": r"\d{4}",
-    "f": r"\d{1,6}",
-    "s": r"\d{10}",
-    "z": r"Z|[+-]\d\d:?\d\d",
-} | dict.fromkeys("ymdHMS", r"\d\d")
 
-
-def check(pattern: str | None, timezone: str | None) -> None:
-    """Raise ValueError, with the remedy, for a pattern or a zone that cannot be used."""
-    if timezone is not None:
-        try:
-            ZoneInfo(timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f"unknown timezone '{timezone}': use a name such as Europe/Oslo"
-            ) from None
-    if pattern is not None:
-        used = re.findall("%(.?)", pattern)
-        complete = used == ["s"] or set("ymdh") <= set("".join(used).replace("M", "").lower())
-        if not complete or not set(used) <= _DIRECTIVES.keys() or len(set(used)) < len(used):
-            raise ValueError(
-                f"name_time '{pattern}' needs %Y (or %y), %m, %d and %H, each once, and may have "
-                "%M, %S, %f and %z; or %s alone for Unix seconds"
-            )
+def check_zone(timezone: str) -> None:
+    """Raise ValueError, with the remedy, if it cannot be used."""
+    try:
+        ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"unknown timezone '{timezone}': use a name such as Europe/Oslo") from None
 
 
 def zone(timezone: str | None) -> tzinfo:
     return ZoneInfo(timezone) if timezone else UTC
-
-
-def start_of(name: str, created: str, pattern: str | None, timezone: str | None) -> datetime | None:
-    """When a video began. A time from a name has no zone unless one is set."""
-    if pattern and (named := _from_name(name, pattern, timezone)):
-        return named
-    try:
-        moment = datetime.fromisoformat(created)
-    except ValueError:
-        return None
-    if not 2001 <= moment.year < 2200:  # a recorder whose clock was never set
-        return None
-    return moment.astimezone(zone(timezone)) if moment.tzinfo else moment
-
-
-def _from_name(name: str, pattern: str, timezone: str | None) -> datetime | None:
-    expression = re.sub("%(.)", lambda found: f"(?:{_DIRECTIVES[found[1]]})", re.escape(pattern))
-    match = re.search(rf"(?<!\d){expression}", name)
-    if match is None:
-        return None
-    if "%s" in pattern:
-        return datetime.fromtimestamp(int(match[0][pattern.index("%s") :][:10]), zone(timezone))
-    try:
-        moment = datetime.strptime(match[0], pattern)
-    except ValueError:
-        return None
-    if not 1970 < moment.year < 2200:
-        return None
-    if timezone is None:
-        return moment
-    return (
-        moment.astimezone(zone(timezone))
-        if moment.tzinfo
-        else moment.replace(tzinfo=zone(timezone))
-    )
 
 
 def unix_time(moment: datetime) -> float:
@@ -80,6 +27,17 @@ def after(start: datetime | None, seconds: float, timezone: str | None) -> datet
     if start is not None and timezone and start.tzinfo:
         return datetime.fromtimestamp(start.timestamp() + seconds, zone(timezone))
     return start and start + timedelta(seconds=seconds)
+
+
+def seconds_in(text: str) -> float:
+    """A time within a video, written as 62.5, 1:02.5 or 0:01:02.5."""
+    if not re.fullmatch(
+        r"\+?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d*)?", text
+    ):
+        raise ValueError("is not a time. Write seconds (62.5) or minutes and seconds (1:02.5).")
+    return round(
+        sum(float(part) * 60**power for power, part in enumerate(text.split(":")[::-1])), 9
+    )
 
 
 def offset_text(seconds: float) -> str:

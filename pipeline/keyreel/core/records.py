@@ -1,12 +1,12 @@
 """Results as plain data: what tasks return, the catalog keeps and pages show."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from keyreel.core import clock
+from keyreel.core.clock import after, zone
 from keyreel.core.fingerprint import fingerprint
 
 Interval: TypeAlias = tuple[float, float]
@@ -37,6 +37,31 @@ class Source(Struct, frozen=True):
     @property
     def is_matrix(self) -> bool:
         return self.path.endswith(MATRIX_FOLDER) or self.path.lower().endswith(".npy")
+
+
+class Named(Struct, frozen=True):
+    """What a file's path says of it."""
+
+    camera: str = ""
+    start: datetime | None = None
+    is_undecided: bool = False
+    """Its date can be read with the day or the month first, and nothing shows which."""
+    fits_pattern: bool = False
+
+
+ClockSource: TypeAlias = Literal[
+    "", "name", "container", "container's end", "container's local time", "export", "undecided"
+]
+
+
+class Clock(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where a recording's start came from, and what it takes to work that out again."""
+
+    source: ClockSource = ""
+    created: str = ""
+    """The container's time."""
+    name_timezone: str | None = None
+    offset_s: float = 0.0
 
 
 class Content(Struct, frozen=True):
@@ -219,6 +244,9 @@ class Recording(Struct, frozen=True, kw_only=True):
     started: datetime | None = None
     name_time: str | None = None
     timezone: str | None = None
+    clock: Clock = Clock()
+    examined: Interval | None = None
+    """Set if only this part of it was."""
     unread: tuple[Interval, ...] = ()
     skipped_s: float = 0.0
     summary: Summary | None = None
@@ -256,7 +284,17 @@ class Recording(Struct, frozen=True, kw_only=True):
     def moment(self) -> datetime:
         """When it began or, with no clock, when its file was written."""
         saved = min(max(self.modified, 0), 2**33)
-        return self.started or datetime.fromtimestamp(saved, clock.zone(self.timezone))
+        return self.started or datetime.fromtimestamp(saved, zone(self.timezone))
+
+    def moment_at(self, seconds: float) -> datetime:
+        return after(self.moment, seconds, self.timezone) or self.moment
+
+    @property
+    def days(self) -> list[str]:
+        """All on which it has footage."""
+        first = self.moment.date()
+        last = self.moment_at(max(0, self.duration_s - 1e-3)).date() if self.started else first
+        return [(first + timedelta(n)).isoformat() for n in range(min((last - first).days, 31) + 1)]
 
     @property
     def day(self) -> str:

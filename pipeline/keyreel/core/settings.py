@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from keyreel.core import clock, name_pattern
 from keyreel.core.errors import KeyreelError
 
 METHODS = (
@@ -77,13 +78,18 @@ class SummarySettings(Settings, frozen=True, kw_only=True):
             raise ValueError("only the methods events and salient-svd can favour an action")
 
 
+OFFSETS = ("start_s", "end_s")
+"""Settings that may also be written as 1:02.5."""
+CLOCK_SETTINGS = ("name_time", "timezone", "name_timezone", "clock_offset_s")
+
+
 class CameraSettings(Settings, frozen=True, kw_only=True):
     include: Annotated[
         tuple[Region, ...], _about("Watch only this region: left,top,right,bottom, each 0 to 1.")
     ] = ()
     ignore: Annotated[tuple[Region, ...], _about("Ignore this region, given the same way.")] = ()
-    start_s: Annotated[Seconds, _about("Begin this many seconds into each video.")] = 0.0
-    end_s: Annotated[Seconds | None, _about("Stop this many seconds into each video.")] = None
+    start_s: Annotated[Seconds, _about("Begin this far into each video: 62.5 or 1:02.5.")] = 0.0
+    end_s: Annotated[Seconds | None, _about("Stop this far into each video.")] = None
     fps: Annotated[
         Annotated[float, Meta(ge=1e-4, le=1e4)] | None,
         _about("Frame rate of matrices (otherwise 25) and of streams with no time stamps."),
@@ -92,11 +98,22 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
         bool, _about("Decode every frame, even where nothing can have happened.")
     ] = False
     name_time: Annotated[
-        str | None, _about("How file names give the start, such as %Y%m%d_%H%M%S.")
+        str | None,
+        _about(
+            "Where paths have the start and the camera, if that is misread: {camera}_*_%Y%m%d%H%M%S."
+        ),
     ] = None
     timezone: Annotated[
-        str | None, _about("The zone of times in names and on pages, such as Europe/Oslo.")
+        str | None,
+        _about("The zone of pages, and of names that have no other, such as Europe/Oslo."),
     ] = None
+    name_timezone: Annotated[
+        str | None, _about("The zone of times in names, such as UTC for Frigate.")
+    ] = None
+    clock_offset_s: Annotated[
+        Annotated[float, Meta(ge=-1e9, le=1e9)],
+        _about("Add this many seconds to the camera's clock."),
+    ] = 0.0
 
     def __post_init__(self) -> None:
         for left, top, right, bottom in (*self.include, *self.ignore):
@@ -106,10 +123,15 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
                 )
         if self.end_s is not None and self.end_s <= self.start_s:
             raise ValueError("end_s must be later than start_s")
-        if self.timezone is not None or self.name_time is not None:
-            from keyreel.core import clock
+        for zone in (self.timezone, self.name_timezone):
+            if zone is not None:
+                clock.check_zone(zone)
+        if self.name_time is not None:
+            name_pattern.check(self.name_time)
 
-            clock.check(self.name_time, self.timezone)
+    @property
+    def clock_settings(self) -> tuple[str | None, str | None, str | None, float]:
+        return self.name_time, self.timezone, self.name_timezone, self.clock_offset_s
 
     @property
     def window(self) -> tuple[float, float]:
@@ -175,6 +197,11 @@ def check_keys(values: Iterable[str], known: Iterable[str], where: str = "") -> 
 def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
     """Checked settings from plain values; `where` opens any message."""
     check_keys(values, kind.__struct_fields__, where)
+    for name in (name for name in OFFSETS if isinstance(values.get(name), str)):
+        try:
+            values = {**values, name: clock.seconds_in(values[name])}
+        except ValueError as error:
+            raise KeyreelError(f"{where}{name} = {values[name]!r} {error}") from None
     try:
         plain = msgspec.to_builtins(dict(values), enc_hook=_plain, builtin_types=(bytes,))
         return msgspec.convert(plain, kind)

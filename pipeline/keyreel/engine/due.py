@@ -14,6 +14,8 @@ from keyreel.store.catalog import Catalog, FileState
 Retry = Literal["when due", "retryable", "all"]
 """Which failures are tried again: by the nightly schedule, all that are transient, or all."""
 CLOCK, DAY_RECAP = "clock", "day recap"
+UNDECIDED = "date order"
+"""Is on record among the fingerprints while a name's day and month cannot be told apart."""
 _DAY_S = 86_400
 _NIGHTLY_RETRIES = 3
 _MOST_DOUBLINGS = 6
@@ -24,8 +26,8 @@ def wanted(plan: Plan, is_nightly: bool) -> dict[str, str]:
     """The fingerprints that a recording must have on record to be up to date."""
     found = {s.name: plan.fingerprints[s.name] for s in plan.stages if not s.is_intermediate}
     camera = plan.request.camera
-    if is_nightly or camera.name_time or camera.timezone:  # otherwise a call leaves the clock alone
-        found[CLOCK] = fingerprint(camera.name_time, camera.timezone)
+    if is_nightly or any(camera.clock_settings):  # otherwise a call leaves the clock alone
+        found[CLOCK] = fingerprint(camera.clock_settings)
     if plan.request.exports.recap == "day":
         found[DAY_RECAP] = ""
     return found

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from keyreel.core.errors import VideoError
-from keyreel.core.records import Content, Footage, Recording, Source
+from keyreel.core.records import Content, Footage, Named, Recording, Source
 from keyreel.stages.registry import Plan
 
 
@@ -19,14 +19,15 @@ class Job:
     """The recordings that this file may be, the likeliest first."""
     listed_by: str = ""
     """The workflow's source that lists it; empty for a single call."""
+    named: Named = field(default_factory=Named)
 
     @classmethod
     def of(
-        cls, source: Source, plan: Plan, earlier: Sequence[Recording], listed_by: str = ""
+        cls, source: Source, plan: Plan, earlier: Sequence[Recording], listed_by: str, named: Named
     ) -> "Job":
         """Workers need to know who those recordings are, and none of their results."""
         bare = (replace(each, summary=None, findings=None, notes={}, done={}) for each in earlier)
-        return cls(source, plan, tuple(bare), listed_by)
+        return cls(source, plan, tuple(bare), listed_by, named)
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ import time
 
 from msgspec.structs import replace
 
-from keyreel.core import clock, files
-from keyreel.core.cameras import camera_of
+from keyreel.core import files, name_pattern
 from keyreel.core.errors import TransientError
 from keyreel.core.fingerprint import fingerprint
-from keyreel.core.records import NOT_A_FILE, Problem, Recording, merged
-from keyreel.engine import due
+from keyreel.core.records import NOT_A_FILE, Clock, Problem, Recording, merged
+from keyreel.engine import clocks, due
 from keyreel.engine.jobs import Identity, Job, Outcome
 from keyreel.engine.status import with_status
+from keyreel.sources.naming import Naming
 from keyreel.store.catalog import Catalog
 
 
@@ -91,7 +91,7 @@ def mark_gone(
         replace(recording, file="replaced" if is_replaced else "gone", problem=problem)
     )
     is_news = problem is not None and problem != recording.problem
-    is_shown = is_news or is_replaced or is_unverified
+    is_shown = is_news or is_replaced or recording.status != "ok" or is_unverified
     catalog.put(replace(after, run=run) if is_news else after, is_news=is_news, is_shown=is_shown)
 
 
@@ -100,7 +100,7 @@ def _new(job: Job, unique: str, video: str) -> Recording:
     return Recording(
         id=unique,
         video=video,
-        camera=camera_of(video),
+        camera=job.named.camera,
         path="",
         folder=folder,
         first_seen=time.time(),
@@ -149,17 +149,35 @@ def _as_read(recording: Recording, job: Job, identity: Identity) -> Recording:
 
 def _with_clock(recording: Recording, job: Job, created: str) -> Recording:
     """A single call that says nothing of clocks keeps what an earlier one said."""
-    camera = job.plan.request.camera
-    name_time, timezone = camera.name_time, camera.timezone
-    if not job.listed_by:
-        name_time, timezone = name_time or recording.name_time, timezone or recording.timezone
-    names = dict.fromkeys([job.source.name, recording.video])
-    named = (clock.start_of(name, "", name_time, timezone) for name in names)
-    started = next(filter(None, named), None)
-    if started is None and not (job.listed_by or camera.name_time or camera.timezone):
-        started = recording.started
-    started = started or clock.start_of("", created, None, timezone)
-    return replace(recording, started=started, name_time=name_time, timezone=timezone)
+    settings, named = job.plan.request.camera, job.named
+    is_own_name = job.source.name == recording.video
+    if not job.listed_by and recording.started and not any(settings.clock_settings):
+        return recording
+    earlier = Recording(id="", video="", camera="", path="") if job.listed_by else recording
+    timed = replace(
+        recording,
+        camera=named.camera if is_own_name else recording.camera,
+        name_time=settings.name_time or earlier.name_time,
+        timezone=settings.timezone or earlier.timezone,
+        clock=Clock(
+            created=created,
+            name_timezone=settings.name_timezone or earlier.clock.name_timezone,
+            offset_s=settings.clock_offset_s or earlier.clock.offset_s,
+        ),
+        done={name: each for name, each in recording.done.items() if name != due.UNDECIDED},
+    )
+    start = named.start
+    if timed.name_time and not named.fits_pattern:  # an earlier call's pattern, or its longer name
+        start = name_pattern.read(timed.name_time, recording.video)[0] or start
+    if start is None and not is_own_name:
+        start = Naming([recording.video]).of(recording.video, recording.modified).start
+    timed = clocks.with_start(timed, start)
+    if named.is_undecided and start is None:
+        source = timed.clock.source or "undecided"
+        return replace(
+            timed, clock=replace(timed.clock, source=source), done=timed.done | {due.UNDECIDED: ""}
+        )
+    return timed
 
 
 def _with_results(recording: Recording, outcome: Outcome) -> Recording:
@@ -171,8 +189,13 @@ def _with_results(recording: Recording, outcome: Outcome) -> Recording:
     keeps_skipped = math.isinf(recording.skipped_s) or (
         recording.summary and not plan.request.summary
     )
+    start_s, end_s = plan.request.camera.window
+    examined = (start_s, min(end_s, recording.duration_s))
+    if recording.summary and not plan.request.summary and examined == (0, recording.duration_s):
+        examined = recording.examined or examined  # its summary is still of that part
     return replace(
         recording,
+        examined=None if examined == (0, recording.duration_s) else examined,
         skipped_s=earlier_skipped_s if keeps_skipped else recording.skipped_s,
         done=recording.done | due.wanted(plan, bool(outcome.job.listed_by)),
         problem=None,

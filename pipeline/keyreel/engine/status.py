@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from keyreel.core.clock import offset_text
 from keyreel.core.records import Interval, Recording, Status
 
 _SPANS_NAMED = 5
@@ -22,6 +23,11 @@ def _remarks(recording: Recording) -> Iterator[str]:
         if not recording.has_results:
             return
         yield "Its earlier results are kept."
+    if recording.examined:
+        first, last = map(offset_text, recording.examined)
+        yield f"Only {first} to {last} of {offset_text(recording.duration_s)} was examined."
+    if recording.clock.source == "undecided":
+        yield "Its date may have the day or the month first. Say which with name_time."
     if recording.unread:
         yield f"Damaged or missing: {_listed(recording.unread)}. The rest was read; export it again if you can."
     if (summary := recording.summary) is None:

@@ -6,17 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from keyreel.core import files
-from keyreel.core.cameras import camera_of
-from keyreel.core.records import NOT_A_FILE, Source
+from keyreel.core.records import NOT_A_FILE, Named, Source
 from keyreel.core.settings import unknown
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import Listing, list_input
+from keyreel.sources.naming import Naming
 from keyreel.sources.workflow import Workflow
 from keyreel.stages.registry import Plan
 from keyreel.store.catalog import Catalog, FileState
 
 _DAY_S = 86_400
+PlanFor = Callable[[str, str], Plan]
+"""Gives the plan for a folder and a camera."""
 
 
 @dataclass
@@ -30,18 +32,18 @@ class Worklist:
     pruned: dict[str, str] = field(default_factory=dict)
     """Names by id."""
     notices: list[str] = field(default_factory=list)
+    cameras: set[str] = field(default_factory=set)
+    """Those with files that are not up to date."""
     current: int = 0
     passed_over: int = 0
 
 
-def draw_up(
-    workflow: Workflow, plan_for: Callable[[str], Plan], catalog: Catalog, retry: due.Retry
-) -> Worklist:
-    """`plan_for` gives the plan for a folder."""
-    work, folders, reachable = Worklist(), dict[str, Plan](), []
+def draw_up(workflow: Workflow, plan_for: PlanFor, catalog: Catalog, retry: due.Retry) -> Worklist:
+    work, plans, reachable = Worklist(), dict[tuple[str, str], Plan](), []
 
-    def remembered(folder: str) -> Plan:
-        return folders.get(folder) or folders.setdefault(folder, plan_for(folder))
+    def remembered(*place: str) -> Plan:
+        folder, camera = place
+        return plans.get((folder, camera)) or plans.setdefault((folder, camera), plan_for(*place))
 
     for name, source in workflow.sources.items():
         path = workflow.located(source.path)
@@ -57,9 +59,10 @@ def draw_up(
         states = catalog.listed(name)
         unreachable = _add_files(work, workflow, name, listing, states, remembered, catalog, retry)
         _add_missing(work, workflow, name, listing, states, unreachable, catalog)
-    used = {key for folder in folders for key in workflow.cameras_matching(folder)}
+    used = {key for place in plans for key in workflow.cameras_matching(*place)}
+    cameras = sorted({camera for _, camera in plans})[:50]
     work.notices += [
-        f'[cameras."{key}"] applies to no video: {unknown("folder", key, list(folders)[:50])}'
+        f'[cameras."{key}"] applies to no video: {unknown("camera", key, cameras)}'
         for key in workflow.document.cameras
         if key not in used and key.startswith(tuple(reachable))
     ]
@@ -75,31 +78,52 @@ def _add_files(
     name: str,
     listing: Listing,
     states: dict[str, FileState],
-    plan_for: Callable[[str], Plan],
+    plan_for: PlanFor,
     catalog: Catalog,
     retry: due.Retry,
 ) -> dict[str, str]:
     """Sort the listed files. Returns, by camera, why files that were read before cannot be examined."""
     unreachable, now = {}, time.time()
+    naming = Naming([each.name for each in listing.sources])
+
+    def understood(found: Source, folder: str) -> tuple[Named, Plan]:
+        """A camera's table may hold a pattern, and that may name another camera."""
+        named = naming.of(found.name, found.modified, None, name)
+        if pattern := plan_for(folder, named.camera).request.camera.name_time:
+            named = naming.of(found.name, found.modified, pattern, name)
+        return named, plan_for(folder, named.camera)
+
     for found in listing.sources:
         if not workflow.sources[name].takes(found.name, is_folder=found.size == NOT_A_FILE):
             work.passed_over += 1
             continue
         source = Source(f"{name}/{found.name}", found.path, found.size, found.modified)
-        plan, state = plan_for(source.name.rpartition("/")[0]), states.get(source.name)
+        folder, state = source.name.rpartition("/")[0], states.get(source.name)
         problem = listing.problems.get(source.path)
         if problem and state and state.problem is None:
             unreachable[state.camera] = problem
-        elif (reason := due.why_due(source, state, plan, True, retry, now)) is None:
+            continue
+        # Most files are up to date, and their names need not be read again.
+        is_current = state and not due.why_due(
+            source, state, plan_for(folder, state.camera), True, retry, now
+        )
+        if state and is_current and due.UNDECIDED not in state.done:
+            work.current += 1
+            continue
+        named, plan = understood(found, folder)
+        work.cameras.add(named.camera)
+        reason = due.why_due(source, state, plan, True, retry, now)
+        if state and not reason and (state.camera != named.camera or (is_current and named.start)):
+            reason = "its name is now understood"
+        if reason is None:
             work.current += 1
         elif problem:
-            work.unreadable.append((Job(source, plan, listed_by=name), problem))
+            work.unreadable.append((Job(source, plan, (), name, named), problem))
         elif due.is_unsettled(source, state, now, workflow.document.settle_s):
-            work.pending.append(Job(source, plan, listed_by=name))
+            work.pending.append(Job(source, plan, (), name, named))
         else:
-            work.due.append(
-                (Job.of(source, plan, due.candidates(catalog, source, True), name), reason)
-            )
+            earlier = due.candidates(catalog, source, True)
+            work.due.append((Job.of(source, plan, earlier, name, named), reason))
     return unreachable
 
 
@@ -118,14 +142,17 @@ def _add_missing(
     unlistable = {
         f"{v}/": listing.problems[s.path] for v, s in listed.items() if s.size == NOT_A_FILE
     }
-    with_files = {camera_of(video) for video, each in listed.items() if each.size != NOT_A_FILE}
     with_earlier_files = {state.camera for video, state in states.items() if video in listed}
+    with_files, dismissed = with_earlier_files | work.cameras, catalog.dismissed()
     counts, gone = Counter(state.camera for state in missing), []
     for state in missing:
         causes = [cause for folder, cause in unlistable.items() if state.video.startswith(folder)]
         is_watched = workflow.sources[name].takes(state.video.partition("/")[2])
-        if not is_watched or (
-            state.problem and state.done == "{}" and not causes and counts[state.camera] == 1
+        is_retired = state.camera in dismissed and state.camera not in with_files
+        if (
+            not is_watched
+            or is_retired
+            or (state.problem and state.done == "{}" and not causes and counts[state.camera] == 1)
         ):
             gone.append(
                 state
@@ -135,7 +162,7 @@ def _add_missing(
         elif state.camera not in with_files:
             unreachable[state.camera] = (
                 "All its files have gone at once. Is its folder mounted? If the camera is retired, "
-                "add it to the source's exclude."
+                "use keyreel dismiss."
             )
         else:
             gone.append(state)

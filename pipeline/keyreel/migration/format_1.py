@@ -15,9 +15,10 @@ import xxhash
 from msgspec.structs import replace
 
 from keyreel.core import files
-from keyreel.core.cameras import camera_of
-from keyreel.core.records import Event, Problem, Recording, event_id
+from keyreel.core.clock import zone
+from keyreel.core.records import Clock, ClockSource, Event, Problem, Recording, event_id
 from keyreel.core.version import STORE_FORMAT
+from keyreel.sources.naming import Naming
 from keyreel.store.catalog import Catalog, Recap
 from keyreel.store.root import check_format
 
@@ -47,6 +48,7 @@ def load(out: str, catalog: Catalog) -> list[str]:
     entries = index.get("entries", {})
     nightly = index.get("nightly", "sources" in (last_run.get("settings") or {}))
     store, notices, seen = last_run.get("store") or "store", [], set[str]()
+    naming = Naming([name.partition("/")[2] if nightly else name for name in entries])
     for path, records in _shards(out):
         if records is None:
             notices.append(
@@ -56,7 +58,7 @@ def load(out: str, catalog: Catalog) -> list[str]:
             continue
         # A run that was killed may have left a video in two shards. The index names the right one.
         recordings = [
-            _recording(each, store, nightly)
+            _with_name_read(_recording(each, store, nightly), naming)
             for each in records
             if (name := each["result"]["video"]) not in seen or entries.get(name) == each["entry"]
         ]
@@ -112,10 +114,26 @@ def _last_run(out: str) -> dict[str, Any]:
     return {}
 
 
+def _with_name_read(recording: Recording, naming: Naming) -> Recording:
+    """It knew no cameras but folders, and no times in names without a pattern."""
+    name = recording.video.partition("/")[2] if recording.source else recording.video
+    named = naming.of(name, recording.modified, recording.name_time, recording.source)
+    if recording.started or not named.start:
+        source: ClockSource = (
+            "name" if named.fits_pattern else "container" if recording.started else ""
+        )
+        return replace(recording, camera=named.camera, clock=Clock(source=source))
+    started = named.start
+    if recording.timezone:
+        shown = zone(recording.timezone)
+        started = started.astimezone(shown) if started.tzinfo else started.replace(tzinfo=shown)
+    return replace(recording, camera=named.camera, started=started, clock=Clock(source="name"))
+
+
 def _recording(record: dict[str, Any], store: str, nightly: bool) -> Recording:
     old, (*_, attempts, tried) = record["result"], record["entry"]
     name, folder = old["video"], files.slug(old["video"])
-    recording = msgspec.convert(old | {"id": folder[-12:], "camera": camera_of(name)}, Recording)
+    recording = msgspec.convert(old | {"id": folder[-12:], "camera": ""}, Recording)
     problem = None
     if recording.status in ("failed", "pending"):
         problem = Problem(

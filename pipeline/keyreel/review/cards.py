@@ -1,21 +1,20 @@
 """What the overview needs to know of each camera and day, kept so that it need not read them all."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from itertools import groupby, pairwise
+from datetime import datetime
+from statistics import median
 
 from msgspec import Struct
 
 from keyreel.core.clock import unix_time
 from keyreel.core.records import Recording
-from keyreel.review.days import GAP_S, Day, moment_in
+from keyreel.review.days import Day, Fault, is_continuous
 
 LISTED = 200
 """Problems on the overview, and hits on an action's page."""
-_SILENT_S = 26 * 3600
-_BEHIND_S = 3600
+_LATEST_FILES = 9
+_LIVE_S = 3600  # from a file's last write to a run that sees it
 
 
 class Counts(Struct, kw_only=True):
@@ -39,9 +38,11 @@ class Counts(Struct, kw_only=True):
             counts.quiet += is_quiet(result)
             counts.keyframes += len(result.keyframes)
             counts.hits += len(result.hits)
-            counts.hours += (
-                result.duration_s - sum(end - start for start, end in result.unread)
-            ) / 3600
+            first, last = result.examined or (0, result.duration_s)
+            unread_s = sum(
+                max(0, min(end, last) - max(start, first)) for start, end in result.unread
+            )
+            counts.hours += (last - first - unread_s) / 3600
             counts.skipped_hours += result.skipped_s / 3600
         return counts
 
@@ -67,13 +68,27 @@ class Card(Struct, kw_only=True):
     counts: Counts
     hit_counts: dict[str, int]
     problems: list[str]
-    """Their ids."""
-    gaps: list[tuple[datetime, datetime]]
-    blackouts: dict[str, float]
+    """The ids of the first that need attention."""
+    problem_count: int
+    gap_count: int
+    faults: list[Fault]
+    joins: int
+    """Files that follow another with no pause."""
+    pauses: int
+    longest_pause_s: float
     first: datetime | None
-    last: datetime | None
+    last: datetime
+    last_page: str
     last_written: float
+    last_seen: float
+    """When a run last found a new file."""
     longest_s: float
+    lead_s: float | None
+    """How far its clock is ahead of its files' times; None if those are only the time of a copy."""
+    is_live: bool
+    """A run saw one of its files soon after it was recorded."""
+    beside: tuple[str, ...]
+    """The ids of the recordings before and after it, on which its timeline depends."""
     html: str = ""
     """Empty once the day is too old to be shown in full."""
 
@@ -82,90 +97,63 @@ def card_of(day: Day) -> Card:
     hit_counts: Counter[str] = Counter()
     for finding in (finding for result in day.videos for finding in result.findings or ()):
         hit_counts[finding.action] += len(finding.hits)
-    latest = day.timed[day.ends.index(max(day.ends))]
+    every, latest = day.videos or day.timed, day.timed[day.ends.index(max(day.ends))]
+    in_an_alarm = {each.id for run in day.broken_runs for each in run}
+    problems = [
+        each.id
+        for each in day.videos
+        if each.status != "ok"
+        and each.file not in ("gone", "replaced")
+        and each.id not in in_an_alarm
+    ]
+    own = [seconds for _, later, seconds in day.joins if later is not day.after]
+    pauses = [each for each in day.pauses if not day.after or each.page != day.after.page]
+    lead_s = _lead_s([each for each in day.timed if each.started and each.duration_s])
+    # A motion-triggered camera has thousands of pauses, and its longest are all that could matter.
+    kept = LISTED if is_continuous(len(own) - len(pauses), len(pauses)) else _LATEST_FILES
     return Card(
         camera=day.camera,
         date=day.date,
-        run=max(result.run for result in day.videos),
-        is_nightly=any(result.source for result in day.videos),
+        run=max(result.run for result in every),
+        is_nightly=any(result.source for result in every),
         counts=Counts.of(day.videos),
         hit_counts=dict(hit_counts),
-        problems=[result.id for result in day.videos if result.status != "ok"][:LISTED],
-        gaps=day.gaps,
-        blackouts=day.blackouts,
+        problems=problems[:LISTED],
+        problem_count=len(problems),
+        gap_count=len(day.gaps),
+        faults=[
+            *sorted(pauses, key=lambda each: -each.length_s)[:kept],
+            *list(day.faults())[-LISTED:],
+        ],
+        joins=len(own) - len(pauses),
+        pauses=len(pauses),
+        longest_pause_s=max(own, default=0.0),
         first=day.timed[0].started if day.clocked else None,
-        last=moment_in(latest, latest.duration_s)
-        if day.clocked and latest.status != "pending"
-        else None,
-        last_written=max(result.modified for result in day.videos),
-        longest_s=max(result.duration_s for result in day.videos),
+        last=latest.moment_at(latest.duration_s)
+        if day.clocked
+        else max((each.moment for each in every), key=unix_time),
+        last_page=latest.page,
+        last_written=max(result.modified for result in every),
+        last_seen=max(result.first_seen for result in every),
+        longest_s=max(result.duration_s for result in every),
+        lead_s=lead_s,
+        is_live=lead_s is not None and any(r.first_seen - r.modified < _LIVE_S for r in every),
+        beside=ids_of(day.before, day.after),
     )
 
 
-class CameraHealth(Struct, kw_only=True):
-    camera: str
-    gaps: list[tuple[datetime, datetime]]
-    """The latest ones, within days and between them."""
-    blackout_s: dict[str, float]
-    silent_since: datetime | None
+def ids_of(*recordings: Recording | None) -> tuple[str, ...]:
+    return tuple(
+        f"{each.id} {each.status} {each.duration_s}" if each else "" for each in recordings
+    )
 
 
-def camera_health(cards: Iterable[Card], recent_days: int = 7) -> list[CameraHealth]:
-    """Cameras that have something wrong on their latest days. Only a nightly run expects no gaps."""
-    by_camera = {
-        camera: list(days)[-recent_days:]
-        for camera, days in groupby(
-            sorted(cards, key=lambda card: (card.camera, card.date)), lambda card: card.camera
-        )
-    }
-    last = {
-        camera: days[-1].last or datetime.fromtimestamp(days[-1].last_written, UTC)
-        for camera, days in by_camera.items()
-    }
-    # Times with and without a zone cannot be compared to within an hour, and one in the future is wrong.
-    newest = {
-        zoned: max(
-            (
-                unix_time(at)
-                for at in last.values()
-                if bool(at.tzinfo) == zoned
-                and unix_time(at) < time.time() + (0 if zoned else _SILENT_S)
-            ),
-            default=0,
-        )
-        for zoned in (False, True)
-    }
-    found = []
-    for camera, days in by_camera.items():
-        nightly = days[-1].is_nightly
-        between = [
-            (a.last, b.first)
-            for a, b in pairwise(days)
-            if a.last and b.first and unix_time(b.first) - unix_time(a.last) > GAP_S
-        ]
-        gaps = sorted(
-            [*between, *(gap for day in days for gap in day.gaps)],
-            key=lambda gap: unix_time(gap[0]),
-        )
-        seconds: Counter[str] = Counter()
-        for day in days:
-            seconds.update(day.blackouts)
-        behind = newest[bool(last[camera].tzinfo)] - unix_time(last[camera]) > max(
-            _BEHIND_S, 3 * days[-1].longest_s
-        )
-        silent = (
-            nightly
-            and not days[-1].counts.pending
-            and (behind or time.time() - days[-1].last_written > _SILENT_S)
-        )
-        gaps = gaps if nightly else []
-        if gaps or seconds or silent:
-            found.append(
-                CameraHealth(
-                    camera=camera,
-                    gaps=gaps[-LISTED:],
-                    blackout_s=dict(seconds),
-                    silent_since=last[camera] if silent else None,
-                )
-            )
-    return found
+def _lead_s(recordings: list[Recording]) -> float | None:
+    """If files' times advance as their clock does, a recorder wrote them as it went."""
+    latest = sorted(recordings, key=lambda each: each.modified)[-_LATEST_FILES:]
+    ends = [unix_time(each.moment) + each.duration_s for each in latest]
+    leads = [end - each.modified for end, each in zip(ends, latest, strict=True)]
+    if len(latest) < 2:
+        return None
+    written_s, usual = latest[-1].modified - latest[0].modified, median(leads)
+    return usual if median(abs(each - usual) for each in leads) < written_s / 10 - 0.5 else None

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import msgspec
 
@@ -11,13 +12,15 @@ from keyreel.core import files
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.records import Recording
 from keyreel.review import pages, tables
-from keyreel.review.cards import LISTED, CameraHealth, Card, Counts, camera_health, card_of
+from keyreel.review.alarms import Alarm, alarms
+from keyreel.review.cards import LISTED, Card, Counts, card_of, ids_of
 from keyreel.review.days import Day
 from keyreel.store import root
 from keyreel.store.catalog import Catalog
 
 _DAYS_IN_FULL = 120
 _VIDEOS_ON_A_CARD = 24
+_WORST_FIRST = ("failed", "partial", "pending", "ok")
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,16 @@ class Overview:
     cards: list[Card]
     """The latest day first."""
     counts: Counts
-    cameras: list[CameraHealth]
+    alarms: list[Alarm]
     problems: list[Recording]
+    """The first of `problem_count`, worst first."""
+    problem_count: int
+
+
+def _day(catalog: Catalog, camera: str, date: str) -> Day | None:
+    """None if no footage lies in it."""
+    day = Day(camera, date, catalog.of_day(camera, date), catalog.beside(camera, date))
+    return day if day.timed else None
 
 
 def overview(catalog: Catalog) -> Overview:
@@ -34,16 +45,17 @@ def overview(catalog: Catalog) -> Overview:
     for (camera, day), text in catalog.cards().items():
         if text is not None:
             cards.append(msgspec.json.decode(text, type=Card))
-        elif recordings := catalog.of_day(camera, day):  # a run has changed it and is not done
-            cards.append(card_of(Day(recordings)))
+        elif found := _day(catalog, camera, day):  # a run has changed it and is not done
+            cards.append(card_of(found))
     cards.sort(key=lambda card: card.camera)
     cards.sort(key=lambda card: card.date, reverse=True)
     problems = [key for card in cards for key in card.problems][:LISTED]
     return Overview(
         cards,
         Counts.total([card.counts for card in cards]),
-        camera_health(cards),
-        list(catalog.with_ids(problems)),
+        alarms(cards, catalog.last_nightly_run(), catalog.dismissed()),
+        sorted(catalog.with_ids(problems), key=lambda each: _WORST_FIRST.index(each.status)),
+        sum(card.problem_count for card in cards),
     )
 
 
@@ -67,12 +79,11 @@ def publish(
         catalog.unpublished(),
     )
     tables.write_all(catalog, out, {day for _, day in changed}, commit)
-    for camera, day in changed:
-        recordings = catalog.of_day(camera, day)
-        _write_video_pages(
-            out, [each for each in recordings if rewrites_all or each.id in unpublished]
-        )
-        _write_day(catalog, out, camera, day, recordings)
+    for camera, date in [*changed, *_days_beside(catalog, changed)]:
+        day = _day(catalog, camera, date)
+        videos = day.videos if day else []
+        _write_video_pages(out, [each for each in videos if rewrites_all or each.id in unpublished])
+        _write_day(catalog, out, camera, date, day)
     whole = overview(catalog)
     for card in (card for card in whole.cards[_DAYS_IN_FULL:] if card.html):
         card.html = ""
@@ -103,6 +114,17 @@ def publish(
     return whole
 
 
+def _days_beside(catalog: Catalog, changed: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Unchanged days whose timelines end at a recording that has changed, as in an outage over midnight."""
+    cards, is_changed, found = catalog.cards(), set(changed), {}
+    for pair in pairwise(sorted(cards)):
+        if pair[0][0] == pair[1][0] and len(others := set(pair) - is_changed) == 1:
+            key = others.pop()
+            card = msgspec.json.decode(cards[key] or "", type=Card)
+            found[key] = card.beside != ids_of(*catalog.beside(*key))
+    return [key for key, has_changed in found.items() if has_changed]
+
+
 def _write_video_pages(out: str, recordings: list[Recording]) -> None:
     def write(recording: Recording) -> None:
         files.write(
@@ -117,15 +139,12 @@ def _write_video_pages(out: str, recordings: list[Recording]) -> None:
         list(pool.map(write, recordings))
 
 
-def _write_day(
-    catalog: Catalog, out: str, camera: str, date: str, recordings: list[Recording]
-) -> None:
+def _write_day(catalog: Catalog, out: str, camera: str, date: str, day: Day | None) -> None:
     path = pages.day_page(camera, date)
-    if not recordings:
+    if day is None:
         catalog.put_card(camera, date, None)
         files.remove(f"{out}/{path}")
         return
-    day = Day(recordings)
     card = card_of(day)
     recaps = [each.path for each in catalog.recaps(camera, date)]
     values = {"out": out, "day": day, "card": card, "recaps": recaps}

@@ -1,11 +1,11 @@
 """Numbers and times as people read them, for pages and for the terminal."""
 
-from keyreel.core.clock import offset_text, unix_time
-from keyreel.core.records import Recording
-from keyreel.review.cards import CameraHealth, Counts
-from keyreel.review.days import moment_in
+from datetime import datetime
 
-_GAPS_NAMED = 3
+from keyreel.core.clock import offset_text
+from keyreel.core.records import Recording
+from keyreel.review.cards import Counts
+from keyreel.review.days import moment_in
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,25 +39,15 @@ def tally(counts: Counts) -> str:
     return ", ".join(parts)
 
 
-def camera_trouble(health: CameraHealth) -> str:
-    parts = (
-        [f"No recording since {health.silent_since:%Y-%m-%d %H:%M %Z}".strip()]
-        if health.silent_since
-        else []
-    )
-    parts += [
-        "The camera was turned"
-        if kind == "turned"
-        else f"The picture was {kind} for {length(seconds)}"
-        for kind, seconds in health.blackout_s.items()
-    ]
-    if health.gaps:
-        named = ", ".join(
-            f"{length(unix_time(end) - unix_time(start))} from {start:%Y-%m-%d %H:%M:%S}"
-            for start, end in health.gaps[-_GAPS_NAMED:]
-        )
-        parts.append(
-            f"{counted(len(health.gaps), 'gap')} in the recording"
-            f"{', the latest' if len(health.gaps) > _GAPS_NAMED else ''}: {named}"
-        )
-    return ". ".join(parts) + ". Check the camera and its recorder."
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M}"
+
+
+def clock_source(result: Recording) -> str:
+    return {
+        "name": "by its name",
+        "container": "by its container",
+        "container's end": "by its container, which has the end",
+        "container's local time": "by its container, which has local time",
+        "export": "no start: its container has the time of an export",
+    }.get(result.clock.source, "")

@@ -9,6 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from keyreel.core import files
+from keyreel.core.clock import seconds_in
 from keyreel.core.errors import KeyreelError
 from keyreel.core.records import Interval, Source
 from keyreel.sources.listing import list_input
@@ -186,16 +187,10 @@ def _seconds(text: str, delimiter: str, place: str) -> float:
         raise KeyreelError(
             f"{place}: in '{text}' the comma may mark decimals or thousands. Write it with a point."
         )
-    plain = text.replace(",", ".")
-    if not re.fullmatch(
-        r"\+?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d*)?", plain
-    ):
-        raise KeyreelError(
-            f"{place}: '{text}' is not a time. Write seconds (62.5) or minutes and seconds (1:02.5)."
-        )
-    return round(
-        sum(float(part) * 60**power for power, part in enumerate(plain.split(":")[::-1])), 9
-    )
+    try:
+        return seconds_in(text.replace(",", "."))
+    except ValueError as error:
+        raise KeyreelError(f"{place}: '{text}' {error}") from None
 
 
 def _refuse_near_twins(examples: list[Example]) -> None:

@@ -100,9 +100,12 @@ class Workflow:
     def store(self) -> str:
         return self.located(self.document.store) if self.document.store else f"{self.out}/store"
 
-    def cameras_matching(self, folder: str) -> tuple[str, ...]:
+    def cameras_matching(self, *names: str) -> tuple[str, ...]:
+        """The `[cameras]` tables for any of these: a file's folder, and its camera."""
         return tuple(
-            key for key in self.document.cameras if key == folder or _any_of([key]).match(folder)
+            key
+            for key in self.document.cameras
+            if key in names or any(map(_any_of([key]).match, names))
         )
 
     def settings_for(self, cameras: Sequence[str]) -> tuple[SummarySettings, CameraSettings]:

@@ -158,6 +158,26 @@ class Catalog:
     def of_day(self, camera: str, day: str) -> list[Recording]:
         return self.where("camera = ? AND day = ? ORDER BY video, number", camera, day)
 
+    def beside(self, camera: str, day: str) -> tuple[Recording | None, Recording | None]:
+        """The camera's last recording with a clock that began before this day, and its first after it."""
+        before, after = (
+            self.where(
+                f"camera = ?1 AND day = (SELECT {nearest}(day) FROM recordings WHERE camera = ?1 "
+                f"AND day {side} ?2) AND started NOT NULL ORDER BY started {order} LIMIT 1",
+                camera,
+                day,
+            )
+            for nearest, side, order in (("max", "<", "DESC"), ("min", ">", "ASC"))
+        )
+        return next(iter(before), None), next(iter(after), None)
+
+    def dismissed(self) -> dict[str, int]:
+        """By camera, the run in which its alarms were put away."""
+        return dict(msgspec.json.decode(self.get("dismissed", "{}")))
+
+    def dismiss(self, camera: str, run: int) -> None:
+        self.set("dismissed", msgspec.json.encode(self.dismissed() | {camera: run}).decode())
+
     def of_file(self, video: str, path: str) -> list[Recording]:
         """Those that have had this name or this path, the latest first."""
         return self.where("video = ? OR path = ? ORDER BY run DESC, number DESC", video, path)
@@ -208,7 +228,7 @@ class Catalog:
         self.mark_unused((old.files() if old else set()) - used)
         self.mark_used(used)
         for each in filter(None, (old, recording)):
-            self.touch_day(each.camera, each.day)
+            self._touch_days(each)
         self._change(
             "INSERT INTO unpublished VALUES (?, ?) "
             "ON CONFLICT (id) DO UPDATE SET is_news = is_news OR excluded.is_news",
@@ -223,7 +243,11 @@ class Catalog:
             self.set("recordings", len(self) - 1)
             self._change("DELETE FROM unpublished WHERE id = ?", recording.id)
             self.mark_unused(recording.files() | _own_paths(recording))
-            self.touch_day(recording.camera, recording.day)
+            self._touch_days(recording)
+
+    def _touch_days(self, recording: Recording) -> None:
+        for day in recording.days:
+            self.touch_day(recording.camera, day)
 
     def _next_number(self) -> int:
         self.set("recordings", len(self) + 1)
@@ -336,6 +360,11 @@ class Catalog:
             "SELECT id, record FROM runs WHERE record NOT NULL ORDER BY id DESC LIMIT 1"
         )
         return (found[0][0], msgspec.json.decode(found[0][1])) if found else (0, {})
+
+    def last_nightly_run(self) -> float:
+        """When it began, in Unix seconds; 0 if there was none."""
+        found = self.query("SELECT began FROM runs WHERE command = 'run' ORDER BY id DESC LIMIT 1")
+        return datetime.fromisoformat(found[0][0]).timestamp() if found else 0.0
 
     def unfinished_log(self) -> str | None:
         """The log of the latest run, if that is going on or was stopped."""

@@ -73,6 +73,7 @@ CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE VIEW videos_table AS
 SELECT video, status, duration_s, (SELECT count(*) FROM keyframes WHERE recording = number) AS keyframes,
     message, coalesce(started, '') AS started, skipped_s, store, camera, id AS recording,
+    coalesce(json_extract(details, '$.clock.source'), '') AS started_from,
     camera AS _camera, day AS _day, video AS _video, number AS _number, 0 AS _position
 FROM recordings;
 

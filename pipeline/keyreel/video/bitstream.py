@@ -7,6 +7,7 @@ _START_CODE = re.compile(b"\x00\x00\x01")
 _ZEROS = re.compile(b"\x00\x00\x00")
 _HOLE = bytes(32)
 _BROKEN_OFF = re.compile(rb"\x00{32}[^\x00\x01]")
+_SEQUENCE_PARAMETERS = re.compile(rb"\x42\x01(.)", re.DOTALL)
 NAL_CODECS = ("h264", "hevc")
 
 
@@ -68,6 +69,17 @@ def inspect_key(codec: str, data: memoryview, prefix: int) -> KeyPacket:
     # Exp-Golomb codes for "first macroblock 0" and then slice type 2 or 7.
     intra_slice = bool(headers) and (headers[0] >> 4 == 0b1011 or headers[0] == 0b10001000)
     return KeyPacket(5 in kinds or intra_slice, 5 in kinds, 7 in kinds)
+
+
+def is_top_layer(codec: str, extradata: bytes | None, data: memoryview) -> bool:
+    """In H.265, a higher temporal layer may refer to a picture that is marked as no reference."""
+    if codec != "hevc":
+        return True
+    if not (found := _SEQUENCE_PARAMETERS.search(extradata or b"")):
+        return False
+    layers = (found[1][0] >> 1 & 7) + 1
+    starts = unit_starts(data, length_prefix(codec, extradata)) if layers > 1 else []
+    return all(data[at + 1] & 7 == layers for at in starts if data[at] >> 1 & 63 < 32)
 
 
 def is_hidden(codec: str, data: memoryview) -> bool:

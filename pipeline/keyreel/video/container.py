@@ -16,7 +16,7 @@ MAX_PIXELS = 8192 * 8192
 # Playlists, concat scripts and image sequences are absent: they open other files.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,nut,ivf,dv,rm,wtv,dhav,ifv,hxvs,"
-    "h264,hevc,vvc,av1,obu,m4v,mpegvideo,h263,mjpeg,mpjpeg,yuv4mpegpipe"
+    "h264,hevc,vvc,av1,obu,m4v,mpegvideo,h263,mjpeg,mpjpeg,jpeg_pipe,yuv4mpegpipe"
 )
 # Recorders write tags in any encoding. PyAV 19 takes them as they come, and has no such option.
 _ANY_METADATA: dict[str, Any] = (

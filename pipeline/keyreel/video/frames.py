@@ -32,6 +32,8 @@ class Decoded:
     damaged: bool
     pixel_aspect: float
     quarter_turns: int
+    is_mirrored: bool
+    """It is flipped top to bottom before it is turned."""
     idle_until: int = 0
     """If set, this stands for the frames after its own and before that number."""
 
@@ -54,7 +56,9 @@ class Decoded:
         frame = self.frame
         if frame.format.name not in _PLANAR:
             frame = _reformatter.reformat(frame, format="yuv420p", threads=1)
-        luma, blue, red = map(_view, frame.planes[:3])
+        luma, blue, red = (
+            _view(each)[:: -1 if self.is_mirrored else 1] for each in frame.planes[:3]
+        )
         return Picture((luma, blue, red), self.quarter_turns, frame.color_range == ColorRange.JPEG)
 
 
@@ -123,6 +127,7 @@ class Decoder:
         self._first = next((number for number in self._numbers if number >= 0), 0)
         self._next = self._first
         self._damaged = False
+        self._is_mirrored: bool | None = None
 
     def __iter__(self) -> Iterator[Decoded]:
         for place, (track, packet) in enumerate(read_packets(self.run)):
@@ -161,20 +166,34 @@ class Decoder:
             self._next = number + 1
             healed = self._keys[origin] and number > max(self.failed[-16:], default=-1)
             self._damaged = frame.is_corrupt or (self._damaged and not healed)
+            if self._is_mirrored is None:
+                self._is_mirrored = _is_mirrored(frame)
             yield Decoded(
                 number,
                 frame,
                 self._damaged,
                 float(track.sample_aspect_ratio or track.codec_context.sample_aspect_ratio or 1),
                 round(frame.rotation / 90) % 4,
+                self._is_mirrored,
             )
 
 
-def first_picture(run: PacketRun) -> tuple[Size, int]:
-    """The upright size of the first frame that decodes, and the quarter turns that set it upright."""
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return bool(a * d < b * c)
+
+
+def first_picture(run: PacketRun) -> tuple[Size, int, bool]:
+    """The upright size of the first frame that decodes, and the turns and the flip that set it upright."""
     for decoded in Decoder(run):
         turns = decoded.quarter_turns
-        return decoded.square_size[::-1] if turns % 2 else decoded.square_size, turns
+        return (
+            decoded.square_size[::-1] if turns % 2 else decoded.square_size,
+            turns,
+            decoded.is_mirrored,
+        )
     with open_video(run.path) as (_, track):
         if not track.codec_context.width and av.logging.get_last_error():
             raise too_large()

@@ -2,8 +2,10 @@
 
 import array
 import errno
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import av
 import numpy as np
@@ -11,6 +13,7 @@ import xxhash
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from keyreel.core import files
 from keyreel.core.arrays import Array
 from keyreel.core.errors import VideoError
 from keyreel.core.fingerprint import fingerprint
@@ -20,6 +23,8 @@ from keyreel.video.container import open_video
 from keyreel.video.frames import first_picture
 from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
 
+_WITH_INVENTED_STAMPS = ("mjpeg", "mpjpeg", "jpeg_pipe")
+_TRAILERS = {"mpjpeg": re.compile(rb"\s*(--\S*\s*)?$"), "hxvs": re.compile(rb"(?s).{0,32}HXFI")}
 _LAST_PACKET_BYTES = 4 << 20
 _LARGE_PIXELS, _FINE_BITS_PER_PIXEL = 1280 * 720, 0.05
 
@@ -30,6 +35,8 @@ class _Scan:
     end_s: float
     """Where the last packet of any track ends, on the container's clock."""
     cut_short: bool
+    read_to: int
+    """The byte at which the last packet ends."""
     holes: list[int]
     """Packets that swallowed others. With no stamps, nothing else shows that those are gone."""
     hashes: dict[int, str]
@@ -48,6 +55,12 @@ def probe(
             yield None
         if scan is None or not (scan.packets[:, NUMBER] >= 0).any():
             raise VideoError("Holds no frames. Export it from the recorder again, or remove it.")
+        if container.format.name == "jpeg_pipe" and len(scan.packets) == 1:
+            raise VideoError("Is a picture and not a video. Remove it, or give the recording.")
+        if scan.cut_short and _ends_in_a_trailer(path, container.format.name, scan.read_to):
+            scan.cut_short = False
+        if container.format.name in _WITH_INVENTED_STAMPS:
+            scan.packets[:, STAMP] = MISSING
         packets, stamps = scan.packets, (scan.packets[:, STAMP], str(track.time_base))
         counted = _order_is_unknown(container, track, packets)
         step = _set_times(packets, track, fps, counted)
@@ -60,7 +73,12 @@ def probe(
         if missing:
             unread.append((duration, duration + missing))
         codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
-    (width, height), turns = first_picture(PacketRun(path, packets, 0, counted))
+        if (
+            container.format.name == "dhav"
+            and 0 < (first := container.start_time or 0) < 2**32 * av.time_base
+        ):
+            created = (datetime(1970, 1, 1) + timedelta(seconds=first / av.time_base)).isoformat()
+    (width, height), *turns = first_picture(PacketRun(path, packets, 0, counted))
     if codec in bitstream.NAL_CODECS and not counted:
         packets[:, FLAGS] |= idle.idle_flags(packets, codec, width * height)
     # The same packets with other stamps, or turned, give other results.
@@ -78,6 +96,15 @@ def probe(
         content=Content(content, len(packets), scan.hashes[len(packets) - 1]),
     )
     yield footage, packets, scan.hashes
+
+
+def _ends_in_a_trailer(path: str, kind: str, read_to: int) -> bool:
+    """Some demuxers call their format's own ending invalid data."""
+    if kind not in _TRAILERS:
+        return False
+    with files.open_binary(path) as file:
+        file.seek(read_to)
+        return _TRAILERS[kind].match(file.read(256)) is not None
 
 
 def _deblocking_matters(packets: Array, pixels: int) -> bool:
@@ -150,7 +177,7 @@ def _scan(
     ]
     packets = np.array(values, np.int64).reshape(-1, len(index.FIELDS))
     hashes |= {len(packets) - 1: before_last, len(packets): running.hexdigest()}
-    yield _Scan(packets, max(ends, default=0.0), broke_off, holes, hashes)
+    yield _Scan(packets, max(ends, default=0.0), broke_off, read_to, holes, hashes)
 
 
 def _demuxer_complained(log: list[tuple[int, str, str]], container: InputContainer) -> bool:

@@ -65,7 +65,11 @@ class SkippingDecoder(Decoder):
                 self.unneeded.append(self._numbers[place])
             if spare and not self._referenced[place]:
                 continue
-            self._track.codec_context.skip_frame = "NONREF" if spare else "DEFAULT"
+            context = self._track.codec_context
+            may_drop = spare and bitstream.is_top_layer(
+                context.name, context.extradata, memoryview(packet)
+            )
+            context.skip_frame = "NONREF" if may_drop else "DEFAULT"
             for decoded in self.decode(self._track, packet, place):
                 yield decoded
                 if (yield from self._skip_from(decoded)):

@@ -26,7 +26,9 @@ def upright(decoded: Decoded, size: Size | None = None) -> Array:
     scaled = _reformatter.reformat(
         frame, width, height, "bgr24", interpolation="BICUBIC", threads=1
     )
-    return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), turns))
+    return np.ascontiguousarray(
+        np.rot90(scaled.to_ndarray()[:: -1 if decoded.is_mirrored else 1], turns)
+    )
 
 
 def _deinterlaced(frame: av.VideoFrame) -> av.VideoFrame:

@@ -9,6 +9,7 @@ from keyreel.core.records import Blackout
 
 _FLAT = 4.0  # grey levels of spread in a picture that shows nothing
 _DARK = 30
+_FLAT_EDGES, _UNEVEN_EDGES = 0.02, 0.01  # shares of the cells, in a blank picture
 _BLANK_S, _FROZEN_S, _SHORTEST_S = 10.0, 60.0, 2.0
 _LIVE, _BLACK, _COVERED = range(3)
 
@@ -20,7 +21,8 @@ def observe(look: Array, motion: Array, watched: Array) -> Rows:
     low, high = np.sort(seen, axis=1)[:, [seen.shape[1] // 20, -1 - seen.shape[1] // 20]].T
     grid = look.astype(np.int16)
     edges = (np.abs(np.diff(grid, 2, axis=2)) > 2 * _FLAT)[:, cells[:, 1:-1]].sum(axis=1)
-    blank = (edges < 0.02 * cells.sum()) & (high - low < 10 * _FLAT)
+    # Cloth may be lit as unevenly as a scene, but has no edges at all.
+    blank = edges < np.where(high - low < 10 * _FLAT, _FLAT_EDGES, _UNEVEN_EDGES) * cells.sum()
     pictures = np.ascontiguousarray(np.hstack([seen, motion[:, cells]]))
     return {
         "blank": np.where(blank, np.where(high < _DARK, _BLACK, _COVERED), _LIVE).astype(np.uint8),

@@ -1,0 +1,21 @@
+"""`keyreel.dismiss`."""
+
+from keyreel.api import results
+from keyreel.api.output import Output, write_to
+from keyreel.core import files
+from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.settings import unknown
+
+
+def dismiss(out: files.PathLike, *, camera: str) -> None:
+    """Put away a camera's alarms, as when it is retired, until it records again. Its results stay."""
+
+    def work(output: Output) -> None:
+        if camera not in (known := output.catalog.cameras()):
+            raise KeyreelError(f"{out}: {unknown('camera', camera, known)}")
+        output.catalog.dismiss(camera, output.run)
+        output.publish(output.new(), [], {"camera": camera})
+
+    with plain_errors():
+        folder = results.open(out).out
+    write_to(folder, None, "dismiss", work)

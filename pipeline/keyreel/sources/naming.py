@@ -1,0 +1,174 @@
+"""Which camera a file belongs to and when it began, from its path and its neighbours' paths."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+
+from keyreel.core import name_pattern
+from keyreel.core.clock import unix_time
+from keyreel.core.records import Named
+from keyreel.sources import path_times
+from keyreel.sources.path_times import PathTime
+
+_SAMPLE = 2000  # names that are looked at to learn a recorder's habits
+_WRITTEN_WITHIN_S = 2 * 86_400  # of its start, for a file's time to decide between two dates
+_COUNTED_FROM = 6  # names that each occur once, from which they count files and name no cameras
+_DATE_FOLDER = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}([-_T ]?\d\d([-_.:]?\d\d){0,2})?")
+_PART_OF_A_DATE = re.compile(r"\d\d[hH]?|\d{4,}|dav|mp4|h26[45]")
+_KIND_OF_CLIP = re.compile(
+    r"rec|record(ing)?|vid(eo)?|mov(ie)?|clip|seg(ment)?|part\d*|out(put)?|export|main|sub|at|to|utc"
+    r"|(md)?alarm|motion|events?|manual|timer|schedule[d]?|continuous|normal|person|vehicle|animal|copy"
+    r"|\d{3,}|\d+(s|sec|min)|(?=.*\d)[0-9a-f]{6,}",
+    re.IGNORECASE,
+)
+"""Words and numbers that change from file to file of one camera."""
+_WORD = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[^\W_]+")
+_FLAGS = re.compile(r"[\[(](?![^\])]*[^\W\d_]{2})[^\])]*[\])]")
+_MARK = "\0"
+
+
+class Naming:
+    """Reads the names of one listing. Neighbours only settle what a name alone leaves open."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def of(self, name: str, modified: float, pattern: str | None = None, source: str = "") -> Named:
+        """`name` is a path below `source`, which opens its camera's name."""
+        found = path_times.find(stem := _stem(name))
+        folder, own = _camera(stem, found, self._channels if found else frozenset())
+        camera = (
+            folder if own and folder in self._counting else "/".join(filter(None, (folder, own)))
+        )
+        start, field = None, None
+        if pattern:
+            start, field = name_pattern.read(pattern, f"{source}/{name}" if source else name)
+        camera = "/".join(filter(None, (source, field or camera)))
+        if start or found is None:
+            return Named(camera, start, fits_pattern=bool(start or field))
+        start = self._chosen(found.moments, modified)
+        is_set = start and start.year >= path_times.FIRST_YEAR
+        return Named(camera, start if is_set else None, start is None, bool(field))
+
+    @cached_property
+    def _sample(self) -> list[tuple[str, PathTime]]:
+        stems = map(_stem, islice(self._names, 0, None, 1 + len(self._names) // _SAMPLE))
+        return [(stem, found) for stem in stems if (found := path_times.find(stem))]
+
+    @cached_property
+    def _channels(self) -> frozenset[str]:
+        """Two-digit folders below a date whose files are of other hours, so that they are no hours."""
+        return frozenset(
+            match[1]
+            for stem, found in self._sample
+            if (match := re.search(r"/(\d\d)/[^/]*$", _masked(stem, found)))
+            and not {int(match[1])}
+            & {n for at in found.moments.values() for n in (at.hour, at.day)}
+        )
+
+    @cached_property
+    def _counting(self) -> frozenset[str]:
+        """The folders in which what stands beside the time counts files or describes them."""
+        starts: defaultdict[str, defaultdict[str, list[datetime]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for stem, found in self._sample:
+            folder, own = _camera(stem, found, self._channels)
+            starts[folder][own].append(min(found.moments.values()))
+        alone = {
+            folder: sorted(unix_time(each[0]) for each in names.values() if len(each) == 1)
+            for folder, names in starts.items()
+        }
+        # Cameras that have one file each so far began them together.
+        return frozenset(
+            folder
+            for folder, times in alone.items()
+            if len(times) >= max(_COUNTED_FROM, len(starts[folder]) / 2)
+            and len({round(each / 5) for each in times}) > 0.8 * len(times)
+        )
+
+    @cached_property
+    def _orders(self) -> tuple[Counter[str], dict[str, float]]:
+        """How often each order of day and month was the only one; and the time that each makes the files span."""
+        sure, times = Counter[str](), defaultdict(list)
+        for _, found in self._sample:
+            sure.update(found.moments.keys() if len(found.moments) == 1 else ())
+            for order, moment in found.moments.items():
+                times[order].append(unix_time(moment))
+        most = max(map(len, times.values()), default=0)
+        return sure, {
+            order: max(each) - min(each) for order, each in times.items() if len(each) == most
+        }
+
+    def _chosen(self, moments: dict[str, datetime], modified: float) -> datetime | None:
+        if len(set(moments.values())) == 1:
+            return next(iter(moments.values()))
+        sure, spans = self._orders
+        shortest = min(spans.values(), default=0)
+        for fits in (
+            lambda order: sure[order],
+            lambda order: abs(modified - unix_time(moments[order])) < _WRITTEN_WITHIN_S,
+            lambda order: spans.get(order) == shortest,
+        ):
+            if len(left := {moments[order] for order in moments if fits(order)}) == 1:  # type: ignore[no-untyped-call]
+                return left.pop()
+        return None
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.(?=\w*[^\W\d]|26[45]$)\w{1,5}$", "", name)
+
+
+def _masked(stem: str, found: PathTime | None) -> str:
+    for start, stop in found.spans if found else ():
+        stem = stem[:start] + re.sub("[^/]", _MARK, stem[start:stop]) + stem[stop:]
+    return stem
+
+
+def _camera(stem: str, found: PathTime | None, channels: frozenset[str]) -> tuple[str, str]:
+    """Its folders but for those of dates and hours, and what its name has beside the time."""
+    *folders, name = _masked(stem, found).split("/")
+    kept, is_in_date = [], False
+    for place, folder in enumerate(folders, 1):
+        if _MARK in folder:
+            kept.append(_beside_the_time(folder, bool(kept)))
+        elif not (
+            _DATE_FOLDER.fullmatch(folder)
+            or not path_times.without_dates(folder).strip(" hH")
+            or (
+                is_in_date
+                and _PART_OF_A_DATE.fullmatch(folder)
+                and not (place == len(folders) and folder in channels)
+            )
+        ):
+            kept.append(folder)
+            continue
+        is_in_date = True
+    folder = "/".join(filter(None, kept))
+    own = _beside_the_time(name, bool(folder)) if _MARK in name else ""
+    return folder, "" if own.casefold() == folder.rpartition("/")[2].casefold() else own
+
+
+def _beside_the_time(text: str, has_folder: bool) -> str:
+    first, last = text.index(_MARK), text.rindex(_MARK) + 1
+    # One letter that touches the date marks the kind of clip, as in A231130 for an alarm.
+    prefix = re.sub(r"(?<![^\W_])[^\W\d_]$", "", text[:first])
+    suffix = re.sub(r"^[hH](?![^\W_])", "", text[last:])
+    before, after = (
+        [
+            word
+            for word in _WORD.findall(path_times.without_times(_FLAGS.sub(" ", each)))
+            if not _KIND_OF_CLIP.fullmatch(word)
+        ]
+        for each in (prefix, suffix)
+    )
+    # A bare number after the time is a channel only if nothing else names the camera.
+    if (before or has_folder) and all(map(str.isdigit, after)):
+        after = []
+    words = " ".join([*before, *after])
+    if not words and not has_folder and (serial := re.match(r"(\d{6,}|[1-9]\d\d)(?!\d)", prefix)):
+        return serial[1]
+    return words
