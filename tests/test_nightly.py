@@ -188,7 +188,11 @@ def test_a_lost_catalog_and_lost_tables_are_rebuilt_from_the_records(clip, tmp_p
 
 def test_gaps_and_a_camera_that_stopped_are_reported(clip, tmp_path):
     midnight = datetime(2026, 5, 5)
-    starts = {"steady": [-20, -10, 0, 10], "gappy": [-60, -30, 10], "stopped": [-9000]}
+    starts = {
+        "steady": [-20, -10, 0, 10],
+        "gappy": [-100, -90, -80, -70, -60, -30, 10, 20],
+        "stopped": [-9020, -9010, -9000],
+    }
     for camera, offsets in starts.items():
         copy_to(
             clip,
@@ -207,7 +211,7 @@ def test_gaps_and_a_camera_that_stopped_are_reported(clip, tmp_path):
     assert [
         each["camera"]
         for each in json.loads(cli("status", tmp_path / "review", "--json").stdout)["cameras"]
-    ] == ["site/gappy", "site/stopped"]
+    ] == ["site/stopped", "site/gappy"]
     assert "No recording 23:59:10–23:59:30" in (tmp_path / "review/index.html").read_text()
 
 

@@ -66,7 +66,7 @@ def test_subjects_that_overlap_in_time_are_separate_events_with_their_own_paths(
     assert spans == pytest.approx([2, 8, 4, 10], abs=0.7)
     assert upper.track[0][1] < 0.1 and upper.track[-1][3] > 0.9 and upper.box[3] < 0.45
     assert lower.track[0][3] > 0.9 and lower.track[-1][1] < 0.1 and lower.box[1] > 0.55
-    assert all(0 < each.box[0] and each.box[2] < 1 for each in result.events), "shown whole"
+    assert all(each.box[0] > 0 and each.box[2] < 1 for each in result.events), "shown whole"
 
 
 def test_a_subject_that_stops_or_is_hidden_stays_one_event(tmp_path):

@@ -14,12 +14,12 @@ from keyreel.api.output import Output, write_to
 from keyreel.api.results import Results
 from keyreel.core import files, settings
 from keyreel.core.errors import plain_errors
+from keyreel.core.naming import Naming
 from keyreel.core.records import Problem, Recording
 from keyreel.core.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import gather
-from keyreel.sources.naming import Naming
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
 from keyreel.store.catalog import FileState

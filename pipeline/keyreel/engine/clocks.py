@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from keyreel.core import clock
 from keyreel.core.clock import unix_time
+from keyreel.core.path_times import FIRST_YEAR
 from keyreel.core.records import Clock, ClockSource, Recording
-from keyreel.sources.path_times import FIRST_YEAR
 from keyreel.store.catalog import Catalog
 
 _SLACK_S = 3.0  # between one file's end and the next one's start, or the time of its last write

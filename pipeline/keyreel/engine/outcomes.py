@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from keyreel.core import files, name_pattern
 from keyreel.core.errors import TransientError
 from keyreel.core.fingerprint import fingerprint
+from keyreel.core.naming import Naming
 from keyreel.core.records import NOT_A_FILE, Clock, Problem, Recording, merged
 from keyreel.engine import clocks, due
 from keyreel.engine.jobs import Identity, Job, Outcome
 from keyreel.engine.status import with_status
-from keyreel.sources.naming import Naming
 from keyreel.store.catalog import Catalog
 
 

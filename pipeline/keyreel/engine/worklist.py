@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from keyreel.core import files
+from keyreel.core.naming import Naming
 from keyreel.core.records import NOT_A_FILE, Named, Source
 from keyreel.core.settings import unknown
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import Listing, list_input
-from keyreel.sources.naming import Naming
 from keyreel.sources.workflow import Workflow
 from keyreel.stages.registry import Plan
 from keyreel.store.catalog import Catalog, FileState

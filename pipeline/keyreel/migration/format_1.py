@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from keyreel.core import files
 from keyreel.core.clock import zone
+from keyreel.core.naming import Naming
 from keyreel.core.records import Clock, ClockSource, Event, Problem, Recording, event_id
 from keyreel.core.version import STORE_FORMAT
-from keyreel.sources.naming import Naming
 from keyreel.store.catalog import Catalog, Recap
 from keyreel.store.root import check_format
 
@@ -66,7 +66,7 @@ def load(out: str, catalog: Catalog) -> list[str]:
             seen.add(recording.video)
             catalog.put(recording, is_news=False)
         if recordings:
-            _carry_day_over(out, recordings, catalog)
+            _carry_day_over(out, _recording(records[0], store, nightly), recordings, catalog)
     if not notices:  # otherwise the tables hold rows that the catalog lacks, and are set aside
         for name, hashes in (_read(f"{out}/ledger/tables.json") or {}).items():
             catalog.set(f"hashes of {name}.csv", " ".join(hashes))
@@ -178,11 +178,12 @@ def _recording(record: dict[str, Any], store: str, nightly: bool) -> Recording:
     )
 
 
-def _carry_day_over(out: str, recordings: list[Recording], catalog: Catalog) -> None:
-    """Its pages and recaps were by folder, which need not be the camera."""
-    first = recordings[0]
+def _carry_day_over(
+    out: str, first: Recording, recordings: list[Recording], catalog: Catalog
+) -> None:
+    """Its pages and recaps were by folder, which need not be the camera. `first` is as it had it."""
     name = files.slug(f"{posixpath.dirname(first.video)} {first.day}")
-    if posixpath.dirname(first.video) != first.camera:
+    if all(files.slug(f"{each.camera} {each.day}") != name for each in recordings):
         catalog.mark_unused([f"days/{name}.html"])
     if files.exists(f"{out}/recaps/{name}.day.mp4"):
         moments = {
@@ -190,4 +191,6 @@ def _carry_day_over(out: str, recordings: list[Recording], catalog: Catalog) -> 
             for each in recordings
             if each.keyframes
         }
-        catalog.put_recap(first.camera, first.day, Recap(f"recaps/{name}.day.mp4", moments))
+        catalog.put_recap(
+            recordings[0].camera, recordings[0].day, Recap(f"recaps/{name}.day.mp4", moments)
+        )

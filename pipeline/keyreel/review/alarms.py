@@ -19,11 +19,11 @@ Kind = Literal["silent", "broken", "covered", "black", "frozen", "turned", "cloc
 _WORST_FIRST: tuple[Kind, ...] = Kind.__args__  # type: ignore[attr-defined]
 _HOUR_S, _DAY_S = 3600, 86_400
 _HABIT_DAYS, _ALARM_DAYS, _LEARNING_DAYS = 30, 7, 3
-_SAME_TIME_S = 2700  # of day, for faults on different days to be a schedule, or nightfall
+_SAME_TIME_S = 5400  # of day, for faults to be a schedule or nightfall; it spans a clock change
 _NO_FILE_S = 26 * _HOUR_S  # one nightly run may be a little late
 _LEAST_PAUSE_S = 6 * _HOUR_S  # after which a motion-triggered camera may be dead
 _WRONG_CLOCK_S = 300
-_GAPS_NAMED = 3
+_GAPS_NAMED, _LATEST_FAULTS = 3, 200
 
 
 class Alarm(Struct, frozen=True, kw_only=True):
@@ -64,24 +64,23 @@ class _Camera:
         """Whether it comes and goes at about the same time on most days."""
 
         def is_alike(other: Fault) -> bool:
-            apart = (
-                unix_time(other.start) - unix_time(fault.start) + _DAY_S / 2
-            ) % _DAY_S - _DAY_S / 2
-            longer_s = fault.length_s - other.length_s
-            return abs(apart) < _SAME_TIME_S and longer_s < min(2 * _SAME_TIME_S, other.length_s)
+            earlier_s = unix_time(fault.start) - unix_time(other.start)
+            return (
+                other.kind == fault.kind != "broken"
+                and abs(earlier_s) < _ALARM_DAYS * _DAY_S
+                and abs((earlier_s + _DAY_S / 2) % _DAY_S - _DAY_S / 2) < _SAME_TIME_S
+                and fault.length_s - other.length_s < min(_SAME_TIME_S, other.length_s)
+            )
 
-        days = {
-            each.start.date() for each in self.faults if each.kind == fault.kind and is_alike(each)
-        }
+        days = {each.start.date() for each in self.faults if is_alike(each)}
         return len(days) >= max(_LEARNING_DAYS, min(len(self.days), _ALARM_DAYS) / 2)
 
-    @property
+    @cached_property
     def patience_s(self) -> float:
         """How long it may go without a file."""
         if self.is_continuous:
-            usual = [
-                each.length_s for each in self.faults if each.kind == "gap" and self.is_habit(each)
-            ]
+            gaps = [each for each in self.faults if each.kind == "gap"][-_LATEST_FAULTS:]
+            usual = [each.length_s for each in gaps if self.is_habit(each)]
             return max(_HOUR_S, 3 * self.latest.longest_s, max(usual, default=0) + _HOUR_S)
         longest_s = max(card.longest_pause_s for card in self.days)
         if not any(card.pauses for card in self.days):  # one file so far, or no clock
@@ -193,7 +192,7 @@ def _faults(camera: _Camera, ahead_s: float) -> Iterator[Alarm]:
         and (each.kind != "broken" or unix_time(each.end) >= end)
     ]
     for kind, found in groupby(current, lambda each: each.kind):
-        if faults := [each for each in list(found)[-50:] if not camera.is_habit(each)]:
+        if faults := [each for each in list(found)[-_LATEST_FAULTS:] if not camera.is_habit(each)]:
             yield camera.alarm(kind, faults[0].start, _message(faults), faults[-1].page)
 
 
@@ -209,4 +208,5 @@ def _message(faults: Sequence[Fault]) -> str:
         "gap": f"{words.counted(len(faults), 'gap')} in the recording",
         "turned": "The camera was turned",
     }.get(first.kind, f"The picture was {first.kind}")
-    return f"{opening}{', the latest' if len(faults) > _GAPS_NAMED else ''}: {named}. Check the camera and its recorder."
+    opening += ", the latest" * (len(faults) > _GAPS_NAMED)
+    return f"{opening}: {named}. Check the camera and its recorder."

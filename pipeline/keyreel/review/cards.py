@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from keyreel.core.clock import unix_time
 from keyreel.core.records import Recording
-from keyreel.review.days import Day, Fault, is_continuous
+from keyreel.review.days import GAP_S, Day, Fault, is_continuous
 
 LISTED = 200
 """Problems on the overview, and hits on an action's page."""
@@ -98,7 +98,7 @@ def card_of(day: Day) -> Card:
     for finding in (finding for result in day.videos for finding in result.findings or ()):
         hit_counts[finding.action] += len(finding.hits)
     every, latest = day.videos or day.timed, day.timed[day.ends.index(max(day.ends))]
-    in_an_alarm = {each.id for run in day.broken_runs for each in run}
+    in_an_alarm = {each.id for each in day.broken}
     problems = [
         each.id
         for each in day.videos
@@ -107,7 +107,7 @@ def card_of(day: Day) -> Card:
         and each.id not in in_an_alarm
     ]
     own = [seconds for _, later, seconds in day.joins if later is not day.after]
-    pauses = [each for each in day.pauses if not day.after or each.page != day.after.page]
+    pauses = day.pauses[: sum(seconds > GAP_S for seconds in own)]  # the last may be the next day's
     lead_s = _lead_s([each for each in day.timed if each.started and each.duration_s])
     # A motion-triggered camera has thousands of pauses, and its longest are all that could matter.
     kept = LISTED if is_continuous(len(own) - len(pauses), len(pauses)) else _LATEST_FILES

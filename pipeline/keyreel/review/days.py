@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -233,26 +233,18 @@ class Day:
                     yield earlier
                 latest[each.kind] = (earlier and longer) or fault
         yield from latest.values()
-        for broken in self.broken_runs:
+        if broken := self.broken:
             yield Fault(
                 "broken", broken[0].moment, broken[-1].moment, broken[-1].run, broken[-1].page
             )
 
     @cached_property
-    def broken_runs(self) -> list[list[Recording]]:
-        """The day's last files, if none of them could be read."""
-        present = (
-            each for each in self.videos if each.status != "pending" and each.file == "present"
-        )
-        runs = [
-            list(found)
-            for _, found in groupby(present, lambda r: r.status == "failed" and bool(r.source))
-        ]
-        return [
-            each
-            for each in runs[-1:]
-            if each[0].status == "failed" and each[0].source and len(each) >= _BROKEN_FILES
-        ]
+    def broken(self) -> list[Recording]:
+        """The camera's latest files by the end of this day, if it writes nothing that can be read."""
+        files = (r for r in (self.before, *self.videos) if r and r.source and r.status != "pending")
+        latest = list(takewhile(lambda r: r.status == "failed", list(files)[::-1]))[::-1]
+        goes_on = len(latest) > 1 and latest[0] is self.before
+        return latest if goes_on or len(latest) >= _BROKEN_FILES else []
 
 
 def _is_spring(end: datetime, pause_s: float) -> bool:

@@ -24,7 +24,8 @@ from keyreel.video.frames import first_picture
 from keyreel.video.index import FLAGS, MICROSECONDS, MISSING, NUMBER, STAMP, Flag, PacketRun
 
 _WITH_INVENTED_STAMPS = ("mjpeg", "mpjpeg", "jpeg_pipe")
-_TRAILERS = {"mpjpeg": re.compile(rb"\s*(--\S*\s*)?$"), "hxvs": re.compile(rb"(?s).{0,32}HXFI")}
+_TRAILERS = {"mpjpeg": re.compile(rb"\xff\xd9[\0\s]*(--\S*\s*)?$"), "hxvs": re.compile(b"HXFI")}
+"""How a whole file ends. These demuxers call that invalid data, and say nothing of a cut."""
 _LAST_PACKET_BYTES = 4 << 20
 _LARGE_PIXELS, _FINE_BITS_PER_PIXEL = 1280 * 720, 0.05
 
@@ -57,8 +58,8 @@ def probe(
             raise VideoError("Holds no frames. Export it from the recorder again, or remove it.")
         if container.format.name == "jpeg_pipe" and len(scan.packets) == 1:
             raise VideoError("Is a picture and not a video. Remove it, or give the recording.")
-        if scan.cut_short and _ends_in_a_trailer(path, container.format.name, scan.read_to):
-            scan.cut_short = False
+        if container.format.name in _TRAILERS:
+            scan.cut_short = not _ends_in(_TRAILERS[container.format.name], path, scan.read_to)
         if container.format.name in _WITH_INVENTED_STAMPS:
             scan.packets[:, STAMP] = MISSING
         packets, stamps = scan.packets, (scan.packets[:, STAMP], str(track.time_base))
@@ -98,13 +99,10 @@ def probe(
     yield footage, packets, scan.hashes
 
 
-def _ends_in_a_trailer(path: str, kind: str, read_to: int) -> bool:
-    """Some demuxers call their format's own ending invalid data."""
-    if kind not in _TRAILERS:
-        return False
+def _ends_in(trailer: re.Pattern[bytes], path: str, read_to: int) -> bool:
     with files.open_binary(path) as file:
-        file.seek(read_to)
-        return _TRAILERS[kind].match(file.read(256)) is not None
+        file.seek(max(0, read_to - 32))
+        return trailer.search(file.read(256)) is not None
 
 
 def _deblocking_matters(packets: Array, pixels: int) -> bool:

@@ -70,6 +70,7 @@ def detect(context: Context, motion: Table, blocks: list[tuple[Rows, Array]]) ->
     )
     times, look = found["time"], _look_of(motion)
     turns, is_turning = views.turns(found["steady"], times, look), np.zeros(len(times), bool)
+    turns = [each for each in turns if not found["blank"][[each.before[-1], each.after[0]]].any()]
     for turn in turns:
         is_turning[turn.before[-1] : turn.after[0]] = True
     table = table[~is_turning[table[:, ROW].astype(int)]]

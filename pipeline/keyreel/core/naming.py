@@ -7,11 +7,10 @@ from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
-from keyreel.core import name_pattern
+from keyreel.core import name_pattern, path_times
 from keyreel.core.clock import unix_time
+from keyreel.core.path_times import PathTime
 from keyreel.core.records import Named
-from keyreel.sources import path_times
-from keyreel.sources.path_times import PathTime
 
 _SAMPLE = 2000  # names that are looked at to learn a recorder's habits
 _WRITTEN_WITHIN_S = 2 * 86_400  # of its start, for a file's time to decide between two dates
@@ -21,7 +20,7 @@ _PART_OF_A_DATE = re.compile(r"\d\d[hH]?|\d{4,}|dav|mp4|h26[45]")
 _KIND_OF_CLIP = re.compile(
     r"rec|record(ing)?|vid(eo)?|mov(ie)?|clip|seg(ment)?|part\d*|out(put)?|export|main|sub|at|to|utc"
     r"|(md)?alarm|motion|events?|manual|timer|schedule[d]?|continuous|normal|person|vehicle|animal|copy"
-    r"|\d{3,}|\d+(s|sec|min)|(?=.*\d)[0-9a-f]{6,}",
+    r"|\d{3,}|\d+(s|sec|min)|\d\dm\d\ds\d*|(?=.*\d)[0-9a-f]{6,}",
     re.IGNORECASE,
 )
 """Words and numbers that change from file to file of one camera."""
@@ -131,13 +130,16 @@ def _masked(stem: str, found: PathTime | None) -> str:
 def _camera(stem: str, found: PathTime | None, channels: frozenset[str]) -> tuple[str, str]:
     """Its folders but for those of dates and hours, and what its name has beside the time."""
     *folders, name = _masked(stem, found).split("/")
-    kept, is_in_date = [], False
+    kept, is_in_date = list[str](), False
     for place, folder in enumerate(folders, 1):
         if _MARK in folder:
             kept.append(_beside_the_time(folder, bool(kept)))
         elif not (
             _DATE_FOLDER.fullmatch(folder)
-            or not path_times.without_dates(folder).strip(" hH")
+            or (
+                path_times.without_dates(folder).strip(" _-").lower() in ("", "h", "am", "pm")
+                and any(map(str.isdigit, folder))
+            )
             or (
                 is_in_date
                 and _PART_OF_A_DATE.fullmatch(folder)

@@ -17,11 +17,14 @@ _NAMED = (
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
 _GLUED = r"(?=(?:\d\d){0,3}(?!\d)|\d{9}(?!\d))"  # an hour, minutes and seconds may follow directly
-_DATES = [
+_DATES: "Spellings" = [
     (re.compile(rf"(?<!\d){expression}", re.IGNORECASE), orders)
     for expression, orders in (
         (rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d){_GLUED}", ("ymd",)),
-        (rf"{_YEAR}[-_./ Y年]{_MONTH}[-_./ M月]{_DAY}(?!\d)(?:日|D(?![a-z]))?", ("ymd",)),
+        (
+            rf"{_YEAR}(?:(?P<s>[-_./ ])|[Y年]){_MONTH}(?:(?P=s)|[/M月]){_DAY}(?!\d)(?:日|D(?![a-z]))?",
+            ("ymd",),
+        ),
         (rf"{_YEAR}(?P<m>\d\d)/(?P<d>\d\d)(?!\d)", ("ymd",)),
         (rf"{_YEAR}[-_/](?P<m>\d\d)(?P<d>\d\d)(?!\d)", ("ymd",)),
         (rf"{_YEAR}[-_./ ]?{_NAMED}[-_./ ]?{_DAY}(?!\d)", ("ymd",)),
@@ -39,7 +42,10 @@ _DATES = [
 ]
 _UNIX = re.compile(r"(?<![0-9a-f])(\d{10})(?:\.?(\d{3})\d{0,3})?(?![0-9a-f])")
 _HALF = r"(?:[-_ \u202f]?(?P<half>[ap])\.?m(?![a-z]))?"
-_ZONE = r"(?P<zone>[-_ ]?(?:Z|UTC|GMT)(?![a-z+-])|(?: ?(?:UTC|GMT)[+-]|\+)\d\d?(?:[:.]?\d\d)?(?!\d)|(?<=:\d\d)-\d\d:\d\d)?"
+_ZONE = (
+    r"(?P<zone>[-_ ]?(?:Z|UTC|GMT)(?![a-z+-])"
+    r"|(?: ?(?:UTC|GMT)[+-]|\+)\d\d?(?:[:.]?\d\d)?(?!\d)|(?<=:\d\d)-\d\d:\d\d)?"
+)
 _WHOLE_TIME = re.compile(
     r"(?<!\d)(?:(?P<h>\d\d?)(?:(?P<s>[-_.: ])|h|时|時)(?P<m>\d\d)(?(s)(?P=s)|[m分])(?P<c>\d\d)[s秒]?"
     rf"|(?P<all>\d{{6}}))(?:\.?(?P<ms>\d{{3}}))?(?!\d){_HALF}{_ZONE}",
@@ -52,6 +58,7 @@ _HOUR = re.compile(r"[-_ T]?(\d\d)H?(?=/)|.*?/(\d\d)H?(?=/)", re.IGNORECASE)
 _MINUTE = re.compile(r"(?<=/)(\d\d)M?(?:/(\d\d)S?)?(?![\da-z])", re.IGNORECASE)
 
 Span = tuple[int, int]
+Spellings = list[tuple[re.Pattern[str], tuple[str, ...]]]
 
 
 class PathTime(NamedTuple):
@@ -62,12 +69,23 @@ class PathTime(NamedTuple):
 
 
 def find(stem: str) -> PathTime | None:
-    """`stem` is a path without its suffix. The date that lies deepest and has a time of day wins."""
-    end = len(stem)
+    """`stem` is a path without its suffix."""
+    whole, short = _find(stem, _DATES[:-2]), _find(stem, _DATES[-2:])
+    if whole is None or short is None:
+        return whole or short
+    # Below a date's folder, 120101_120111 is a start and an end, unless it repeats that date.
+    days = {each.date() for each in whole.moments.values()}
+    same = {order: each for order, each in short.moments.items() if each.date() in days}
+    return PathTime(same, short.spans) if same and "unix" not in same else whole
+
+
+def _find(stem: str, spellings: Spellings) -> PathTime | None:
+    """The date that lies deepest and has a time of day wins."""
+    end, dates = len(stem), sorted(_dates(stem, spellings), key=lambda each: each[0][0])
     while end >= 0:
         start = stem.rfind("/", 0, end) + 1
-        for span, days in sorted(_dates(stem, start, end), key=lambda each: each[0]):
-            if found := _time_of_day(stem, span):
+        for span, days in dates:
+            if start < span[1] <= end and (found := _time_of_day(stem, span)):
                 clock, spans = found
                 moments = {order: datetime.combine(day, clock) for order, day in days.items()}
                 return PathTime(moments, (span, *spans))
@@ -79,23 +97,16 @@ def find(stem: str) -> PathTime | None:
 
 
 def without_dates(text: str) -> str:
-    for span, _ in _dates(text, 0, len(text)):
+    for span, _ in _dates(text, _DATES):
         return without_dates(f"{text[: span[0]]} {text[span[1] :].lstrip('0123456789')}")
     return text
 
 
-def _dates(stem: str, start: int, end: int) -> Iterator[tuple[Span, dict[str, date]]]:
-    """The first spelling that gives dates which end between these places."""
-    for expression, orders in _DATES:
-        is_found = False
-        for match in expression.finditer(
-            stem, 0 if start == 0 else stem.rfind("/", 0, max(0, start - 12)) + 1
-        ):
-            if start < match.end() <= end and (days := _days(match, orders)):
-                is_found = True
+def _dates(stem: str, spellings: Spellings) -> Iterator[tuple[Span, dict[str, date]]]:
+    for expression, orders in spellings:
+        for match in expression.finditer(stem):
+            if days := _days(match, orders):
                 yield match.span(), days
-        if is_found:
-            return
 
 
 def _days(match: re.Match[str], orders: tuple[str, ...]) -> dict[str, date]:
