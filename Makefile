@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 # One group, or one benchmark in it: make bench GROUPS=speed ARGS=night
-GROUPS ?= speed matrices archive quality
+GROUPS ?= speed matrices archive quality outdoors
 bench: .venv/.test
 	for group in $(GROUPS); do $(BIN)/python benchmarks/$$group.py $(ARGS) || exit; done
 

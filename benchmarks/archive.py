@@ -111,6 +111,21 @@ def long_history(repeats: int) -> None:
     )
 
 
+def listing(repeats: int) -> None:
+    """A dry run, which lists every file and reads its camera and start."""
+    rows = []
+    for count in (100_000, 1_000_000):
+        folder, _ = _site("listing")
+        for number in range(count):
+            began = datetime(2026, 1, 1) + timedelta(seconds=10 * (number // 10))
+            path = folder / f"footage/{began:%Y-%m-%d/%H}/camera{number % 10}/{began:%M.%S}.mp4"
+            if not began.minute and not began.second:
+                path.parent.mkdir(parents=True)
+            path.touch()
+        rows.append([count, timed([*KEYREEL, "run", "nightly.toml", "--dry-run"], folder).seconds])
+    show("New files in hour folders", ["files", "seconds"], rows)
+
+
 def whole_day(repeats: int) -> None:
     """A day of `room`, summarized again from its stored features, on two workers of 1 GB."""
     rows = []
@@ -148,4 +163,4 @@ def storage(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    main([many_videos, long_history, whole_day, storage])
+    main([many_videos, long_history, listing, whole_day, storage])

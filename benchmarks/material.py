@@ -32,6 +32,17 @@ def _ffmpeg(*arguments: object) -> None:
     subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
 
+def in_pieces(video: Path, folder: Path) -> None:
+    """Coded again in files of 10 s."""
+    folder.mkdir()
+    cutting = (
+        "-force_key_frames expr:gte(t,n_forced*10) -f segment -segment_time 10 -reset_timestamps 1"
+    )
+    _ffmpeg(
+        "-i", video, *"-an -crf 20 -preset veryfast".split(), *cutting.split(), folder / "%03d.mp4"
+    )
+
+
 def peer(name: str) -> Path:
     home = WORK / "peers" / name
     if not (home / "bin" / name).exists():

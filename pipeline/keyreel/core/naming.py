@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from keyreel.core import name_pattern, path_times
@@ -118,18 +118,31 @@ class Naming:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"\.(?=\w*[^\W\d]|26[45]$)\w{1,5}$", "", name)
+    stem, _, suffix = name.rpartition(".")
+    is_suffix = (
+        len(suffix) <= 5 and suffix.isalnum() and (not suffix.isdigit() or suffix in ("264", "265"))
+    )
+    return stem if stem and is_suffix else name
 
 
 def _masked(stem: str, found: PathTime | None) -> str:
     for start, stop in found.spans if found else ():
-        stem = stem[:start] + re.sub("[^/]", _MARK, stem[start:stop]) + stem[stop:]
+        marks = "/".join(_MARK * len(part) for part in stem[start:stop].split("/"))
+        stem = stem[:start] + marks + stem[stop:]
     return stem
 
 
 def _camera(stem: str, found: PathTime | None, channels: frozenset[str]) -> tuple[str, str]:
     """Its folders but for those of dates and hours, and what its name has beside the time."""
-    *folders, name = _masked(stem, found).split("/")
+    folders, _, name = _masked(stem, found).rpartition("/")
+    folder = _folder(folders, channels)
+    own = _beside_the_time(name, bool(folder)) if _MARK in name else ""
+    return folder, "" if own.casefold() == folder.rpartition("/")[2].casefold() else own
+
+
+@lru_cache(maxsize=4096)
+def _folder(path: str, channels: frozenset[str]) -> str:
+    folders = path.split("/")
     kept, is_in_date = list[str](), False
     for place, folder in enumerate(folders, 1):
         if _MARK in folder:
@@ -149,11 +162,10 @@ def _camera(stem: str, found: PathTime | None, channels: frozenset[str]) -> tupl
             kept.append(folder)
             continue
         is_in_date = True
-    folder = "/".join(filter(None, kept))
-    own = _beside_the_time(name, bool(folder)) if _MARK in name else ""
-    return folder, "" if own.casefold() == folder.rpartition("/")[2].casefold() else own
+    return "/".join(filter(None, kept))
 
 
+@lru_cache(maxsize=4096)
 def _beside_the_time(text: str, has_folder: bool) -> str:
     first, last = text.index(_MARK), text.rindex(_MARK) + 1
     # One letter that touches the date marks the kind of clip, as in A231130 for an alarm.

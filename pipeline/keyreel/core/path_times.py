@@ -1,9 +1,9 @@
 """Finding a recording's start in its path, however a recorder spells it and spreads it over folders."""
 
-import contextlib
+import functools
 import re
-from collections.abc import Iterator
-from datetime import UTC, date, datetime, time
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
@@ -40,6 +40,15 @@ _DATES: "Spellings" = [
         ),
     )
 ]
+_ORDERS: dict[str, Callable[[int, int, int], tuple[int, int, int]]] = {
+    "ymd": lambda y, m, d: (y, m, d),
+    "dmy": lambda y, m, d: (y, m, d),
+    "mdy": lambda y, m, d: (y, d, m),
+    "short": lambda y, m, d: (2000 + y, m, d),
+    "short dmy": lambda y, m, d: (2000 + d, m, y),
+    "short mdy": lambda y, m, d: (2000 + d, y, m),
+}
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _UNIX = re.compile(r"(?<![0-9a-f])(\d{10})(?:\.?(\d{3})\d{0,3})?(?![0-9a-f])")
 _HALF = r"(?:[-_ \u202f]?(?P<half>[ap])\.?m(?![a-z]))?"
 _ZONE = (
@@ -70,13 +79,25 @@ class PathTime(NamedTuple):
 
 def find(stem: str) -> PathTime | None:
     """`stem` is a path without its suffix."""
-    whole, short = _find(stem, _DATES[:-2]), _find(stem, _DATES[-2:])
-    if whole is None or short is None:
-        return whole or short
+    long_spellings, short_spellings = _possible(stem.translate(_AS_ZEROS))
+    whole, short = _find(stem, long_spellings), short_spellings and _find(stem, short_spellings)
+    if not whole or not short:
+        return whole or short or None
     # Below a date's folder, 120101_120111 is a start and an end, unless it repeats that date.
     days = {each.date() for each in whole.moments.values()}
     same = {order: each for order, each in short.moments.items() if each.date() in days}
     return PathTime(same, short.spans) if same and "unix" not in same else whole
+
+
+@functools.lru_cache(maxsize=4096)
+def _possible(shape: str) -> tuple[Spellings, Spellings]:
+    """The spellings, with whole and with short years, that paths of this shape can have."""
+    fitting = [
+        each for each in _DATES if re.search(each[0].pattern.replace("19|20", "00"), shape, re.I)
+    ]
+    return [each for each in fitting if each in _DATES[:-2]], [
+        each for each in fitting if each in _DATES[-2:]
+    ]
 
 
 def _find(stem: str, spellings: Spellings) -> PathTime | None:
@@ -113,14 +134,10 @@ def _days(match: re.Match[str], orders: tuple[str, ...]) -> dict[str, date]:
     month = int(match["m"]) if match["m"].isdigit() else MONTHS.index(match["m"][:3].lower()) + 1
     year, day, found = int(match["y"]), int(match["d"]), {}
     for order in orders:
-        fields = {
-            "mdy": (year, day, month),
-            "short": (2000 + year, month, day),
-            "short dmy": (2000 + day, month, year),
-            "short mdy": (2000 + day, year, month),
-        }.get(order, (year, month, day))
-        with contextlib.suppress(ValueError):
-            found[order] = date(*fields)
+        try:
+            found[order] = date(*_ORDERS[order](year, month, day))
+        except ValueError:
+            continue
     return found
 
 
@@ -129,10 +146,10 @@ def _time_of_day(stem: str, day: Span) -> tuple[time, tuple[Span, ...]] | None:
     rest, name = "\0" * day[1] + stem[day[1] :], stem.rfind("/") + 1
     hour = _HOUR.match(rest, day[1])
     folder_hour = int(hour[hour.lastindex or 1]) if hour else None
-    for whole in _whole_times(rest, name):
-        # Below an hour's folder, 05.35.12 with another hour is minutes, seconds and something more.
-        if hour is None or hour[2] or whole[0].hour == folder_hour:
-            return whole
+    whole = _whole_time(rest, name)
+    # After a date that ends in an hour, 05.35.12 with another hour is minutes, seconds and more.
+    if whole and (hour is None or hour[2] or whole[0].hour == folder_hour):
+        return whole
     if hour and folder_hour is not None and folder_hour < 24:
         own = hour.span(hour.lastindex or 1)
         if (pair := _TWO_FIELDS.search(rest, name)) and int(pair[1]) < 60 > int(pair[2]):
@@ -141,9 +158,8 @@ def _time_of_day(stem: str, day: Span) -> tuple[time, tuple[Span, ...]] | None:
         if minute and int(minute[1]) < 60 > int(minute[2] or 0):
             return time(folder_hour, int(minute[1]), int(minute[2] or 0)), (own, minute.span())
     before = stem[: day[0]] + "\0" * (len(stem) - day[0])
-    for text, start in ((rest, day[1]), (before, name)):
-        for whole in _whole_times(text, start):
-            return whole
+    if whole := _whole_time(rest, day[1]) or _whole_time(before, name):
+        return whole
     for pair in _TWO_FIELDS.finditer(rest, day[1]):
         is_beside = not re.search("[a-su-z]", rest[day[1] : pair.start()].replace(" at ", ""), re.I)
         is_count = pair[0].isdigit() and pair.start() > day[1] and len(pair[0]) < 4
@@ -152,16 +168,24 @@ def _time_of_day(stem: str, day: Span) -> tuple[time, tuple[Span, ...]] | None:
     return None
 
 
-def _whole_times(text: str, start: int) -> Iterator[tuple[time, tuple[Span, ...]]]:
+def _whole_time(text: str, start: int) -> tuple[time, tuple[Span, ...]] | None:
     for match in _WHOLE_TIME.finditer(text, start):
-        fields = re.findall("..", match["all"]) if match["all"] else match.group("h", "m", "c")
-        if clock := _clock(*fields, match["half"]):  # type: ignore[call-arg]
-            zone = match["zone"] and re.search(r"([+-])(\d\d?)[:.]?(\d\d)?$", match["zone"])
-            offset = f"{zone[1]}{int(zone[2]):02d}{zone[3] or '00'}" if zone else "Z"
-            with contextlib.suppress(ValueError):
-                tzinfo = datetime.strptime(offset, "%z").tzinfo if match["zone"] else None
-                exact = clock.replace(microsecond=1000 * int(match["ms"] or 0), tzinfo=tzinfo)
-                yield exact, (match.span(),)
+        digits, half = match["all"] or "".join(match.group("h", "m", "c")), match["half"]
+        if (clock := _clock(digits[:-4], digits[-4:-2], digits[-2:], half)) is None:
+            continue
+        if match["ms"] or match["zone"]:
+            clock = clock.replace(
+                microsecond=1000 * int(match["ms"] or 0), tzinfo=_zone(match["zone"])
+            )
+        return clock, (match.span(),)
+    return None
+
+
+def _zone(text: str | None) -> tzinfo | None:
+    if not text or not (offset := re.search(r"([+-])(\d\d?)[:.]?(\d\d)?$", text)):
+        return UTC if text else None
+    minutes = 60 * int(offset[2]) + int(offset[3] or 0)
+    return timezone(timedelta(minutes=int(f"{offset[1]}{minutes}"))) if minutes <= 14 * 60 else None
 
 
 def _clock(hour: str, minute: str, second: str, half: str | None) -> time | None:
