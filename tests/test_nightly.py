@@ -13,7 +13,9 @@ import keyreel
 from footage import copy_to, crossing, write_video
 from helpers import ROOT, cli, stamps, table, write_workflow
 from keyreel.api import nightly
-from keyreel.core import clock
+from keyreel.core.naming import Naming
+from keyreel.core.records import Clock, Recording
+from keyreel.engine import clocks
 
 BOOKKEEPING = {
     "catalog": ("catalog.sqlite", "copy.sqlite", "seal.json"),
@@ -32,9 +34,9 @@ def age(path, seconds):
 def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
     copy_to(clip, *(tmp_path / f"footage/{name}.mp4" for name in ("door/1", "door/2", "yard/1")))
     workflow, out = write_workflow(tmp_path), tmp_path / "review"
-    assert (
-        cli("run", workflow, "--dry-run").stdout.splitlines()[0] == "process site/door/1.mp4: new"
-    )
+    door = "(camera site/door, no start in its name)"
+    lines = cli("run", workflow, "--dry-run").stdout.splitlines()
+    assert lines[0] == f"process site/door/1.mp4: new {door}"
     assert not out.exists()
     assert len(done(keyreel.run(workflow))) == 3
     before = stamps(out)
@@ -49,8 +51,8 @@ def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
     copy_to(clip, tmp_path / "footage/door/3.mp4")
     write_video(tmp_path / "footage/door/1.mp4", crossing([]))
     assert list(nightly.dry_run(workflow))[:2] == [
-        "process site/door/3.mp4: new",
-        "process site/door/1.mp4: file changed",
+        f"process site/door/3.mp4: new {door}",
+        f"process site/door/1.mp4: file changed {door}",
     ]
     assert done(keyreel.run(workflow)) == ["site/door/1.mp4", "site/door/3.mp4"]
     assert [
@@ -61,7 +63,7 @@ def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
 
     features = stamps(out, "store/*/features/**/*")
     write_workflow(tmp_path, '\n[cameras."site/yard"]\nignore = [[0, 0.4, 1, 0.9]]')
-    assert next(nightly.dry_run(workflow)) == "process site/yard/1.mp4: settings changed"
+    assert next(nightly.dry_run(workflow)).startswith("process site/yard/1.mp4: settings changed (")
     assert done(keyreel.run(workflow)) == ["site/yard/1.mp4"]
     assert stamps(out, "store/*/features/**/*") == features
     assert [row["keyframes"] for row in table(out / "videos.csv")] == ["2", "0", "2", "2", "0"]
@@ -89,11 +91,11 @@ def test_summary_and_actions_share_one_decode_and_a_new_model_decodes_nothing(
     monkeypatch.setattr(helper, "stream", counted)
     workflow = write_workflow(tmp_path, 'models = ["m"]')
     assert len(keyreel.run(workflow).hits) == 1
-    assert decodes == [["activity", "points"]]
+    assert decodes == [["activity", "pictures", "points"]]
     summary = stamps(tmp_path, "review/store/*/summary/**/*")
     with open(tmp_path / "m", "ab") as model:
         model.write(b"\0")
-    assert next(nightly.dry_run(workflow)).endswith("models changed")
+    assert ": models changed (" in next(nightly.dry_run(workflow))
     assert len(keyreel.run(workflow).new) == 1
     assert len(decodes) == 1 and stamps(tmp_path, "review/store/*/summary/**/*") == summary
     assert (
@@ -218,7 +220,7 @@ def test_gaps_and_a_camera_that_stopped_are_reported(clip, tmp_path):
 @pytest.mark.parametrize(
     ("name", "created", "pattern", "zone", "expected"),
     [
-        ("20260504_213000.mp4", "", None, None, None),
+        ("20260504_213000.mp4", "", None, None, "2026-05-04T21:30:00"),
         ("v.mp4", "1970-01-01T00:00:00.000000Z", None, None, None),
         ("v.mp4", "2026-05-04T19:30:00.000000Z", None, "Europe/Oslo", "2026-05-04T21:30:00+02:00"),
         (
@@ -240,7 +242,10 @@ def test_gaps_and_a_camera_that_stopped_are_reported(clip, tmp_path):
     ],
 )
 def test_a_start_time_is_read_and_never_guessed(name, created, pattern, zone, expected):
-    found = clock.start_of(name, created, pattern, zone)
+    bare = Recording(
+        id="", video=name, camera="", path="", timezone=zone, clock=Clock(created=created)
+    )
+    found = clocks.with_start(bare, Naming([name]).of(name, 0, pattern).start).started
     assert (found and found.isoformat()) == expected
 
 

@@ -100,10 +100,8 @@ def test_a_stage_that_fails_costs_its_clip_alone(toy, tmp_path, monkeypatch):
         return real(self, context, inputs) if context.name != "03.mp4" else 1 / 0
 
     monkeypatch.setattr(Bits, "compute", compute)
-    copy_to(
-        write_video(tmp_path / "v.mp4", numbered(10)),
-        *(tmp_path / f"in/{n:02d}.mp4" for n in range(30)),
-    )
+    for n in range(30):  # all different, or one might be given another's results
+        write_video(tmp_path / f"in/{n:02d}.mp4", numbered(5 + n, (96, 64)))
     (failed,) = keyreel.summarize(tmp_path / "in", tmp_path / "out", workers=1).problems
     assert (
         failed.video == "03.mp4"
@@ -152,10 +150,12 @@ def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(demo,
         "decode": set(),
         "motion": {"decode"},
         "points": {"decode"},
-        "events": {"decode", "motion"},
+        "pictures": {"decode"},
+        "foreground": {"decode", "pictures"},
+        "events": {"decode", "motion", "pictures", "foreground"},
         "actions": {"decode", "points"},
-        "keyframes": {"decode", "motion", "events"},
-        "stills": {"decode", "motion", "events", "keyframes"},
+        "keyframes": {"decode", "motion", "pictures", "foreground", "events"},
+        "stills": {"decode", "motion", "pictures", "foreground", "events", "keyframes"},
         "evidence": {"decode", "points", "actions"},
         "record": set(named) - {"index", "record"},
     }

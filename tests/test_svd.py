@@ -198,7 +198,7 @@ def test_any_rows_of_any_zarr_layout_are_those_that_zarr_reads(tmp_path_factory,
 @pytest.mark.parametrize("power", [0.5, 1.0, 2.5])
 def test_decompose_is_no_less_accurate_than_dask(power):
     spectrum = np.arange(1, 1001) ** -power
-    values = paper.with_spectrum(spectrum, 1500, 1000).astype(np.float32)
+    values = paper.with_spectrum(spectrum, 2200, 2100).astype(np.float32)
     _, theirs, _ = dask.array.linalg.svd_compressed(
         dask.array.from_array(values, (500, -1)), 40, n_power_iter=2, iterator="QR", seed=0
     )
@@ -215,6 +215,37 @@ def test_decompose_drops_components_past_the_true_rank(shape):
     found = keyreel.decompose(values, rank=20)
     np.testing.assert_allclose(found.singular_value, [5, 2, 1], rtol=1e-5)
     assert float(found.leverage.sum()) == pytest.approx(3, abs=1e-4)
+
+
+def test_decompose_is_exact_up_to_2048_features_at_a_low_rank():
+    values = np.random.default_rng(0).normal(size=(2000, 768)).astype(np.float32)
+    left, spectrum, _ = np.linalg.svd(values.astype(float), full_matrices=False)
+    found, leverage = keyreel.decompose(values, rank=8), np.square(left[:, :8]).sum(axis=1)
+    np.testing.assert_allclose(found.singular_value, spectrum[:8], rtol=1e-8)
+    np.testing.assert_allclose(found.leverage, leverage, atol=1e-4 * leverage.max())
+
+
+@pytest.mark.parametrize(("zarr_format", "dtype"), [(2, "int16"), (3, "int16"), (3, "float32")])
+def test_a_packed_matrix_is_unpacked_and_its_missing_values_are_no_numbers(
+    tmp_path, zarr_format, dtype
+):
+    values = np.random.default_rng(0).integers(100, size=(30, 4)) / 4 + 7
+
+    def saved(name):
+        packing = {"dtype": dtype, "scale_factor": 0.25, "add_offset": 7, "_FillValue": -32768}
+        xarray.Dataset({"features": (("frame", "feature"), values)}).to_zarr(
+            tmp_path / name,
+            encoding={"features": packing},
+            zarr_format=zarr_format,
+            consolidated=False,
+        )
+        return tmp_path / name
+
+    found = keyreel.decompose(saved("whole"), rank=4).singular_value
+    np.testing.assert_allclose(found, np.linalg.svd(values, compute_uv=False), rtol=1e-6)
+    values[11] = np.nan
+    with pytest.raises(keyreel.KeyreelError, match="Row 11 holds NaN, a missing value"):
+        keyreel.decompose(saved("with a hole"))
 
 
 def test_decompose_names_a_bad_value_and_a_bad_rank():

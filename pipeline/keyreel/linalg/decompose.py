@@ -59,8 +59,7 @@ def parts_of_array(array: Any, client: Client) -> svd.Parts:
 
 def factorize(parts: svd.Parts, rank: int, seed: int) -> Steps[tuple[Array, Array, Array]]:
     """U, the singular values and V, with at most `rank` components and none that is zero."""
-    # The Gram matrix costs about as much as two reads with this many directions.
-    if svd.is_exact(parts) and min(parts.shape) <= 5 * rank + 64:
+    if svd.is_exact(parts):
         found = yield from svd.exactly(parts)
         values = found.head.values[:rank]
         right = found.right(0, len(values))

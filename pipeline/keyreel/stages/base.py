@@ -79,7 +79,7 @@ class Stage:
 
     def record(self, recording: Recording, result: Any) -> Recording:
         """Put the result on record. By default, a table's notes are kept under the stage's name."""
-        if self.table is None:
+        if self.table is None or result.notes is None:
             return recording
         return replace(recording, notes=recording.notes | {self.name: result.notes})
 

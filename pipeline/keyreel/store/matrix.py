@@ -134,7 +134,7 @@ def checked(block: Array, first_row: int) -> Array:
         sound = np.vecdot(block, block) < 1e30
     if not sound.all():
         raise VideoError(
-            f"Row {first_row + sound.argmin()} holds NaN, infinity or a value beyond 1e15. "
+            f"Row {first_row + sound.argmin()} holds NaN, a missing value, infinity or a value beyond 1e15. "
             "Replace or rescale those values."
         )
     return block

@@ -1,5 +1,6 @@
 """Reading rows of a user's own `.npy` or Zarr matrix in place."""
 
+import base64
 import math
 from typing import Any
 
@@ -66,7 +67,15 @@ class ZarrFile:
             if "features" not in arrays and len(arrays) != 1:
                 raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
             node = arrays["features" if "features" in arrays else next(iter(arrays))]
-        self._array = node
+        self._array, attributes = node, dict[str, Any](node.attrs)
+        self._scale, self._offset = (
+            attributes.get("scale_factor", 1),
+            attributes.get("add_offset", 0),
+        )
+        # In Zarr 2, xarray keeps the mark of a missing value as the array's own fill value.
+        own = node.fill_value if "_ARRAY_DIMENSIONS" in attributes else None
+        marks = (attributes.get("_FillValue", own), attributes.get("missing_value"))
+        self._missing = [_number(each) for each in marks if each is not None]
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
             "_ARRAY_DIMENSIONS"
         )
@@ -77,4 +86,13 @@ class ZarrFile:
     def read(self, start: int, stop: int) -> Array:
         wanted = (slice(start, stop), slice(0, self.shape[1]))[:: self._order]
         block = np.asarray(self._array[wanted])
+        if self._missing and (is_missing := np.isin(block, self._missing)).any():
+            block = np.where(is_missing, np.nan, block)
+        if (self._scale, self._offset) != (1, 0):
+            block = block * float(self._scale) + float(self._offset)
         return block if self._order == 1 else block.T
+
+
+def _number(value: Any) -> Any:
+    """In Zarr 3, xarray writes a float as the Base64 of its bytes."""
+    return np.frombuffer(base64.b64decode(value), "<f8")[0] if isinstance(value, str) else value

@@ -12,19 +12,36 @@ _TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for eac
 _STEADY_ROWS, _TRAVEL_CELLS = 10, 2.0
 _STRAIGHT = 9.0  # distance covered, over the usual distance from the straight line
 _SEEN_ONE_ROW_IN = 2
+_DART_CELLS, _ALONE_S, _ALONE_TRACKS = 3.0, 15.0, 2
 _TEXT_CELLS = 3  # the height of a line of burned-in text
 _TEXT_SHARE = 0.8
 
 
-def of(track: Array) -> float:
-    """1 or more is enough: one strong sighting, much stirring in one place, or a steady path."""
+def of_all(tracks: list[Array], times: Array) -> list[float]:
+    """For tracks in order of their first rows. Weather comes in numbers, so a lone dart counts too."""
+    found = list(map(of, tracks))
+    faint = [n for n, track in enumerate(tracks) if found[n] < 1 and not _is_text(track)]
+    starts = times[[int(tracks[n][0, ROW]) for n in faint]]
+    company = np.searchsorted(starts, starts + _ALONE_S) - np.searchsorted(
+        starts, starts - _ALONE_S
+    )
+    for n in np.array(faint, int)[company <= _ALONE_TRACKS]:
+        if np.hypot(*(tracks[n][-1, CENTRE] - tracks[n][0, CENTRE])) >= _DART_CELLS:
+            found[n] = 1.0
+    return found
+
+
+def _is_text(track: Array) -> bool:
     middle = (track[:, TOP] + track[:, BOTTOM]) / 2 / GRID[0]
     is_text = (track[:, BOTTOM] - track[:, TOP] <= _TEXT_CELLS) & (
         np.abs(middle - 0.5) > 0.5 - TEXT_BAND
     )
-    if (
-        is_text.mean() > _TEXT_SHARE
-    ):  # digits change one after another, which is a little like a path
+    return bool(is_text.mean() > _TEXT_SHARE)
+
+
+def of(track: Array) -> float:
+    """1 or more is enough: one strong sighting, much stirring in one place, or a steady path."""
+    if _is_text(track):  # digits change one after another, which is a little like a path
         return _steadiness(track) / 2
     mass = track[:, MASS]
     stirring = (mass - _SPECK_MASS).clip(min=0).sum() / _TOTAL_MASS

@@ -58,7 +58,7 @@ class Subject:
 
 def subjects(tracks: list[Array], times: Array, look: Look, needed: float) -> list[Subject]:
     """In order of their first rows. `needed` is the evidence that makes a subject."""
-    pieces = [Subject(track, evidence.of(track)) for track in tracks]
+    pieces = list(map(Subject, tracks, evidence.of_all(tracks, times)))
     pieces = [each for each in pieces if each.evidence >= _WORTH_JOINING * needed]
     # Twice, because a head and feet may only prove to be one body when each has all its pieces.
     for _ in range(2):

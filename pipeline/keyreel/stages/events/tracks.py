@@ -16,7 +16,7 @@ EDGE_SCORE, CORE_SCORE = 1.25, 1.8
 _MOST_BLOBS = 24  # in one row; the faintest of a crowd are left out
 _REACH_CELLS = 1.0  # from where a track is expected
 _LEAP_CELLS = 16.0  # in one row, for a subject whose speed is not yet known
-_LEAP_AREA_CELLS = 4  # anything smaller that leaps is another speck
+_LEAP_AREA_CELLS = 4  # anything smaller that leaps is another speck, unless it is alone
 _LOST_AFTER_S = 1.0
 _JOINING = np.ones((3, 3), np.uint8)  # parts up to two cells apart are one blob
 
@@ -110,7 +110,11 @@ def _owners(active: list[_Open], found: Array, row: int) -> dict[int, _Open]:
     is_new = np.array([len(track.blobs) == 1 for track in active])[:, None] & (
         last[..., ROW] == row - 1
     )
-    may_leap = is_new & (unlike < np.log(2.5)) & (found[:, AREA] >= _LEAP_AREA_CELLS)
+    may_leap = (
+        is_new
+        & (unlike < np.log(2.5))
+        & ((found[:, AREA] >= _LEAP_AREA_CELLS) | (len(found) == len(active) == 1))
+    )
     allowed = gap <= np.where(may_leap, _LEAP_CELLS, _REACH_CELLS)
     cost = (
         np.linalg.norm(centres(expected) - centres(found[:, BOX]), axis=2)

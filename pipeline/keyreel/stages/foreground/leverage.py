@@ -38,6 +38,7 @@ _FOLIAGE_CELLS, _FOLIAGE_PERCENTILE, _FOLIAGE_SCORE = 24, 60, 0.7
 _MOVING_SHARE = 0.3  # of a tile's difference from the background, that must be new
 # A row in which most tiles score above this, and above the usual, fits the model as a whole badly.
 _MISFIT_SCORE, _MISFIT_OVER, _MISFIT_PERCENTILE, _FEWEST_ROWS = 0.5, 1.5, 60, 8
+_SPECK, _LONE_SPECK_ROWS = 0.35, 8  # log luminance; rows of a window that have one
 _FLASH = 0.2  # step of log luminance between rows, around which exposure has not settled
 
 
@@ -115,7 +116,13 @@ def _without_specks(residual: Array) -> Array:
     """What lasts two rows in one place, or is three pixels thick. Rain, snow and insects are neither."""
     lasting = stacks.median_of_three(residual)
     solid = stacks.opened(residual).clip(min=0) - stacks.opened(-residual).clip(min=0)
-    return np.where(np.abs(solid) > np.abs(lasting), solid, lasting)
+    kept = np.where(np.abs(solid) > np.abs(lasting), solid, lasting)
+    has_speck = np.abs(residual - kept).max(axis=(1, 2)) > _SPECK
+    if (
+        has_speck.sum() <= _LONE_SPECK_ROWS
+    ):  # with no weather about, it may be a small, quick subject
+        kept[has_speck] = residual[has_speck]
+    return kept
 
 
 def _tile_rows(residual: Array, colours: list[Array]) -> Array:
