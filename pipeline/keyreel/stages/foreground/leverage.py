@@ -49,7 +49,8 @@ def scores(luma: Array, chroma: Array, times: Array, may_split: bool = True) -> 
     """
     if len(luma) < 2:
         return np.zeros((len(luma), *GRID), np.float32)
-    detail = np.log(np.arange(256, dtype=np.float32) + _BLACK_OFFSET)[luma]
+    logarithms = np.log(np.arange(256, dtype=np.float32) + _BLACK_OFFSET)
+    detail = cv2.LUT(luma.reshape(len(luma), -1), logarithms).reshape(luma.shape)
     broad = stacks.each(cv2.GaussianBlur, detail, (0, 0), _BLUR_PIXELS)
     detail -= broad
     level = stacks.cell_means(broad)
@@ -115,9 +116,14 @@ def _most_repeated(detail: Array, level: Array) -> Array:
 def _without_specks(residual: Array) -> Array:
     """What lasts two rows in one place, or is three pixels thick. Rain, snow and insects are neither."""
     lasting = stacks.median_of_three(residual)
-    solid = stacks.opened(residual).clip(min=0) - stacks.opened(-residual).clip(min=0)
-    kept = np.where(np.abs(solid) > np.abs(lasting), solid, lasting)
-    has_speck = np.abs(residual - kept).max(axis=(1, 2)) > _SPECK
+    kept, has_speck = np.empty_like(residual), np.zeros(len(residual), bool)
+    for row, (now, usual) in enumerate(zip(residual, lasting, strict=True)):  # each fits the cache
+        light, dark = (
+            cv2.morphologyEx(now, each, SQUARE) for each in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE)
+        )
+        solid = np.maximum(light, 0) + np.minimum(dark, 0)
+        kept[row] = np.where(np.abs(solid) > np.abs(usual), solid, usual)
+        has_speck[row] = cv2.norm(now, kept[row], cv2.NORM_INF) > _SPECK
     if (
         has_speck.sum() <= _LONE_SPECK_ROWS
     ):  # with no weather about, it may be a small, quick subject
@@ -188,18 +194,21 @@ def _broad_scores(level: Array, detail: Array, background: Array, unclipped: Arr
 def _motion(rows: Array, times: Array) -> tuple[Array, Array]:
     """Where a tile is changing, by row; and the tiles that hardly ever rest."""
 
-    def change(other: Array) -> Array:
-        difference = rows - rows[:, other.clip(0, len(times) - 1)]
-        return np.asarray(np.vecdot(difference, difference))
-
-    since = change(np.arange(len(times)) - 1)
-    slow = np.minimum(*(change(np.searchsorted(times, times + side * _SLOW_S)) for side in (-1, 1)))
-    changed = np.maximum(np.maximum(since, np.roll(since, -1, axis=1)), slow)
+    steps = np.diff(rows, axis=1)
+    since = np.pad(np.vecdot(steps, steps), ((0, 0), (1, 0)))
+    changed, energy = np.maximum(since, np.roll(since, -1, axis=1)), np.vecdot(rows, rows)
+    # Only what differs from the background, and is not changing quickly, may be changing slowly.
+    tile, row = np.nonzero(
+        (changed <= _MOVING_SHARE**2 * energy) & (energy > _FLOOR**2 * rows.shape[2] / 4)
+    )
+    others = (
+        np.searchsorted(times, times + side * _SLOW_S).clip(max=len(times) - 1) for side in (-1, 1)
+    )
+    slow = [rows[tile, row] - rows[tile, other[row]] for other in others]
+    changed[tile, row] = np.minimum(*(np.vecdot(each, each) for each in slow))
     usual = np.sqrt(np.median(since, axis=1) / rows.shape[2])
     is_restless = usual > max(_RESTLESS_SHARE * _FLOOR, _RESTLESS_OVER * np.percentile(usual, 25))
-    return (changed > _MOVING_SHARE**2 * np.vecdot(rows, rows)).T.reshape(
-        -1, *GRID
-    ), is_restless.reshape(GRID)
+    return (changed > _MOVING_SHARE**2 * energy).T.reshape(-1, *GRID), is_restless.reshape(GRID)
 
 
 def _without_gusts(found: Array, is_restless: Array) -> Array:
