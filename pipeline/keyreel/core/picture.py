@@ -29,7 +29,9 @@ class Picture:
 
     def plane(self, index: int, size: Size) -> Array:
         stored_size = size[::-1] if self.quarter_turns % 2 else size
-        small = shrink(self.planes[index], stored_size)
+        small = _shrunk(
+            self.derived.setdefault(f"halvings {index}", [self.planes[index]]), stored_size
+        )
         upright = (
             np.ascontiguousarray(np.rot90(small, self.quarter_turns))
             if self.quarter_turns
@@ -55,9 +57,17 @@ BLANK = Picture((np.zeros((2, 2), np.uint8), *[np.full((2, 2), 128, np.uint8)] *
 
 def shrink(plane: Array, size: Size) -> Array:
     """Scale with averaging. OpenCV halves ten times faster than it averages by any other factor."""
-    width, height = size
-    while min(plane.shape[1] / width, plane.shape[0] / height) >= 3:
-        plane = _halved(plane)
+    return _shrunk([plane], size)
+
+
+def _shrunk(halvings: list[Array], size: Size) -> Array:
+    """`halvings` begins with the plane, and is added to, so that other sizes need not repeat them."""
+    (width, height), level = size, 0
+    while min(halvings[level].shape[1] / width, halvings[level].shape[0] / height) >= 3:
+        level += 1
+        if level == len(halvings):
+            halvings.append(_halved(halvings[-1]))
+    plane = halvings[level]
     if min(plane.shape[1] / width, plane.shape[0] / height) < 1.5:
         return cv2.resize(plane, size)
     return _halved(cv2.resize(plane, (2 * width, 2 * height)))
