@@ -104,6 +104,17 @@ def test_a_count_in_front_of_the_time_names_no_camera():
     assert {Naming(names).of(name, 0).camera for name in names} == {"gate"}
 
 
+def test_four_digits_below_a_date_are_a_time_unless_they_count():
+    for numbers, is_time in (([1, 2], False), ([1, 75, 101], False), ([1, 130], True)):
+        names = [f"gate/20260524/{each:04d}.mp4" for each in numbers]
+        assert {bool(Naming(names).of(name, 0).start) for name in names} == {is_time}
+
+
+@pytest.mark.parametrize("camera", ["Facade1", "Main", "Main gate", "Camera 101"])
+def test_a_camera_may_have_a_name_that_looks_like_something_else(camera):
+    assert Naming([]).of(f"{camera}_20260524_235935.mp4", 0).camera == camera
+
+
 def started(results):
     return {each.video: each.started for each in results.results}
 

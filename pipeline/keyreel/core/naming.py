@@ -18,13 +18,17 @@ _COUNTED_FROM = 6  # names that each occur once, from which they count files and
 _DATE_FOLDER = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}([-_T ]?\d\d([-_.:]?\d\d){0,2})?")
 _PART_OF_A_DATE = re.compile(r"\d\d[hH]?|\d{4,}|dav|mp4|h26[45]")
 _KIND_OF_CLIP = re.compile(
-    r"rec|record(ing)?|vid(eo)?|mov(ie)?|clip|seg(ment)?|part\d*|out(put)?|export|main|sub|at|to|utc"
+    r"rec|record(ing)?|vid(eo)?|mov(ie)?|clip|seg(ment)?|part\d*|out(put)?|export|at|to|utc"
     r"|(md)?alarm|motion|events?|manual|timer|schedule[d]?|continuous|normal|person|vehicle|animal|copy"
-    r"|\d{3,}|\d+(s|sec|min)|\d\dm\d\ds\d*|(?=.*\d)[0-9a-f]{6,}",
+    r"|\d{3,}|\d+(s|sec|min)|\d\dm\d\ds\d*|(?=.*\d.*\d)[0-9a-f]{6,}",
     re.IGNORECASE,
 )
 """Words and numbers that change from file to file of one camera."""
-_WORD = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[^\W_]+")
+_WORD = re.compile(
+    r"\d{1,3}(?:\.\d{1,3}){3}|(?i:cam(?:era)?|ch(?:annel)?)[-_ ]\d{3,4}(?!\d)|[^\W_]+"
+)
+_STREAM = re.compile(r"(?<=\d) (main|sub)$", re.IGNORECASE)
+_FOUR_DIGITS = re.compile(r"/(\d\d)(\d\d)$")
 _FLAGS = re.compile(r"[\[(](?![^\])]*[^\W\d_]{2})[^\])]*[\])]")
 _MARK = "\0"
 
@@ -46,11 +50,24 @@ class Naming:
         if pattern:
             start, field = name_pattern.read(pattern, f"{source}/{name}" if source else name)
         camera = "/".join(filter(None, (source, field or camera)))
-        if start or found is None:
+        if start or found is None or self._is_a_count(stem, found):
             return Named(camera, start, fits_pattern=bool(start or field))
         start = self._chosen(found.moments, modified)
         is_set = start and start.year >= path_times.FIRST_YEAR
         return Named(camera, start if is_set else None, start is None, bool(field))
+
+    def _is_a_count(self, stem: str, found: PathTime) -> bool:
+        """Below a date, 0001 is a time only among names that pass 0100 and never have a minute 60."""
+        is_whole_time = len(found.spans) == 2 and found.spans[1] == (len(stem) - 4, len(stem))
+        if not (is_whole_time and _FOUR_DIGITS.search(stem)):
+            return False
+        hours, minutes = self._largest_fields
+        return max(hours, stem[-4:-2]) == "00" or minutes >= "60"
+
+    @cached_property
+    def _largest_fields(self) -> tuple[str, str]:
+        found = list(filter(None, (_FOUR_DIGITS.search(_stem(name)) for name in self._names)))
+        return max((m[1] for m in found), default="00"), max((m[2] for m in found), default="00")
 
     @cached_property
     def _sample(self) -> list[tuple[str, PathTime]]:
@@ -182,7 +199,7 @@ def _beside_the_time(text: str, has_folder: bool) -> str:
     # A bare number after the time is a channel only if nothing else names the camera.
     if (before or has_folder) and all(map(str.isdigit, after)):
         after = []
-    words = " ".join([*before, *after])
+    words = _STREAM.sub("", " ".join([*before, *after]))
     if not words and not has_folder and (serial := re.match(r"(\d{6,}|[1-9]\d\d)(?!\d)", prefix)):
         return serial[1]
     return words
