@@ -206,6 +206,11 @@ def _set_times(packets: Array, track: VideoStream, fps: float | None, counted: b
         seconds[:] = np.nan
     step = nominal if np.isnan(seconds).any() else index.typical_step(seconds, nominal)
     seconds = index.fill_missing(seconds, step)
+    if track.container.format.name == "dhav":
+        # It takes the first frame to begin a second, and leaps ahead when the clock next ticks.
+        tick = int(np.argmax(np.floor(seconds) > seconds[0]))
+        if tick and step < (leap := seconds[tick] - seconds[tick - 1]) <= 1:
+            seconds[:tick] += leap - step
     seconds = index.one_clock(seconds, keys & (not counted), step)
 
     # A recording cut in mid-stream opens with packets that no decoder can show.
