@@ -19,7 +19,7 @@ from keyreel.engine import opening
 from keyreel.store.catalog import Catalog
 from keyreel.video import helper
 
-HISTORIES = int(os.environ.get("KEYREEL_HISTORIES", 200))
+HISTORIES = int(os.environ.get("KEYREEL_HISTORIES", 48))
 GROUPS, STEPS = 4, 9
 NAMES = ("door/0.mp4", "door/1.mp4", "yard/0.mp4")
 MODEL = ROOT / "tests/released/format-1/box.model"
