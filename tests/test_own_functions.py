@@ -81,3 +81,26 @@ def test_a_function_that_cannot_work_is_refused_with_the_cause(clip, tmp_path):
     }.items():
         with pytest.raises(keyreel.KeyreelError, match=cause):
             keyreel.summarize(clip, tmp_path / "out", k=1, **options)
+
+
+def test_a_descriptor_may_take_batches_at_its_own_size_load_once_and_name_a_version(clip, tmp_path):
+    log = tmp_path / "loads"
+
+    def load():
+        with open(log, "a") as file:
+            file.write("loaded\n")
+        return 7
+
+    def described(version, factor):
+        def shapes(images, model):
+            return [[factor * model, *images.shape] for _ in images]
+
+        descriptor = keyreel.Descriptor(shapes, size=(64, 32), batch=16, load=load, version=version)
+        found = keyreel.summarize(clip, tmp_path / "out", features=descriptor, k=1, workers=1)
+        return found.features("clip.mp4").features.values
+
+    rows = described("a", 1)
+    assert rows[0].tolist() == [7, 16, 32, 64, 3] and rows[-1, 1] == len(rows) % 16
+    assert log.read_text() == "loaded\n"
+    assert described("a", 2)[0, 0] == 7
+    assert described("b", 2)[0, 0] == 14

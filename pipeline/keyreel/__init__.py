@@ -3,15 +3,18 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from keyreel.core.descriptor import Descriptor
 from keyreel.core.errors import KeyreelError
 from keyreel.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from keyreel import actions
+    from keyreel.api.changes import changes
     from keyreel.api.decompose import decompose
     from keyreel.api.demo import demo
     from keyreel.api.dismiss import dismiss
     from keyreel.api.evaluate import evaluate
+    from keyreel.api.events import events
     from keyreel.api.forget import forget
     from keyreel.api.nightly import run
     from keyreel.api.results import Results, open
@@ -19,14 +22,17 @@ if TYPE_CHECKING:
     from keyreel.api.summarize import summarize
 
 __all__ = [
+    "Descriptor",
     "KeyreelError",
     "Results",
     "__version__",
     "actions",
+    "changes",
     "decompose",
     "demo",
     "dismiss",
     "evaluate",
+    "events",
     "forget",
     "open",
     "run",

@@ -2,17 +2,16 @@
 
 from keyreel.api import results
 from keyreel.api.output import Output, write_to
+from keyreel.api.when import check_camera
 from keyreel.core import files
-from keyreel.core.errors import KeyreelError, plain_errors
-from keyreel.core.settings import unknown
+from keyreel.core.errors import plain_errors
 
 
 def dismiss(out: files.PathLike, *, camera: str) -> None:
     """Put away a camera's alarms, as when it is retired, until it records again. Its results stay."""
 
     def work(output: Output) -> None:
-        if camera not in (known := output.catalog.cameras()):
-            raise KeyreelError(f"{out}: {unknown('camera', camera, known)}")
+        check_camera(output.catalog, camera, out)
         output.catalog.dismiss(camera, output.run)
         output.publish(output.new(), [], {"camera": camera})
 

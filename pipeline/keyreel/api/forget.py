@@ -1,18 +1,15 @@
 """`keyreel.forget`."""
 
-import re
 from datetime import datetime
 
 from keyreel.api import results
 from keyreel.api.output import Output, write_to
+from keyreel.api.when import Time, check_camera, when_of
 from keyreel.core import files
-from keyreel.core.errors import KeyreelError, plain_errors
+from keyreel.core.errors import plain_errors
 from keyreel.core.records import Recording
-from keyreel.core.settings import unknown
 from keyreel.migration import outputs
 from keyreel.store.catalog import Catalog
-
-Time = str | datetime | None
 
 
 def forget(
@@ -28,15 +25,10 @@ def forget(
     It takes those of `camera` that lie wholly between `from_` and `to`, on the pages' clock; with
     none of the three, all. A date alone means its first moment. Footage is never touched.
     """
-    start, end = _moment(from_, "--from") or datetime.min, _moment(to, "--to") or datetime.max
-    if end <= start:
-        raise KeyreelError(
-            f"--to ({to}) must be later than --from ({from_}). For a whole day, give the next day as --to."
-        )
+    _, start, end = when_of(camera, from_, to)
 
     def chosen(catalog: Catalog) -> dict[str, str]:
-        if camera is not None and camera not in (known := catalog.cameras()):
-            raise KeyreelError(f"{out}: {unknown('camera', camera, known)}")
+        check_camera(catalog, camera, out)
         days = [
             (name, day)
             for name, day in sorted(catalog.cards())
@@ -59,20 +51,6 @@ def forget(
         if dry_run:
             return list(outputs.read(folder, chosen).values())
     return write_to(folder, None, "forget", work)
-
-
-def _moment(value: Time, option: str) -> datetime | None:
-    if value is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(str(value))
-        if moment.tzinfo is None and re.match(r"\d{4}-\d\d-\d\d", str(value)):
-            return moment
-    except ValueError:
-        pass
-    raise KeyreelError(
-        f"{option}: '{value}' is not a time as the pages show it. Write 2026-05-24 18:00, with no zone."
-    )
 
 
 def _lies_within(recording: Recording, start: datetime, end: datetime) -> bool:

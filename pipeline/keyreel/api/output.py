@@ -94,7 +94,12 @@ class Output:
             joining.join_changed_days(self.catalog)
 
     def process(
-        self, jobs: Sequence[Job], cluster: ClusterSettings, progress: bool, day_recaps: bool
+        self,
+        jobs: Sequence[Job],
+        cluster: ClusterSettings,
+        progress: bool,
+        day_recaps: bool,
+        as_corpus: bool = False,
     ) -> None:
         """Run the jobs. With nothing to do, no cluster is started and Dask is not even imported."""
         if not jobs:
@@ -107,6 +112,10 @@ class Output:
         ) as runner:
             threading.Thread(target=pages.load_templates, daemon=True).start()
             runner.stage_seconds()
+            if as_corpus and jobs:
+                from keyreel.engine import corpus
+
+                jobs = corpus.with_shares(runner, jobs, progress)
             self._run_jobs(runner, jobs, progress)
             self._relate()
             if day_recaps:
@@ -148,6 +157,10 @@ class Output:
     ) -> dict[str, object]:
         """Write the pages, the tables and summary.json, and return that summary without its videos."""
         working = time.monotonic()
+        if self.catalog.changed_days():
+            from keyreel.engine import ranking
+
+            ranking.rank_changed_days(self.catalog)
         self.commit()
         whole = publish.publish(self.catalog, self.out, Counts.of(new), self.notices, self.commit)
         seconds = {

@@ -15,10 +15,14 @@ from keyreel.migration import outputs
 from keyreel.review import words
 from keyreel.review.cards import Counts
 from keyreel.store.catalog import Catalog
+from keyreel.store.event_index import Entry, EventIndex
 
 if TYPE_CHECKING:
     import pandas
     import xarray
+
+    from keyreel.store.matrix import Matrix
+    from keyreel.store.table import Table
 
 _SHOWN_VIDEOS, _SHOWN_FRAMES = 12, 24
 
@@ -66,7 +70,23 @@ class Results:
 
     @property
     def events(self) -> "pandas.DataFrame":
-        return self._table("events")
+        import pandas
+
+        table = self._table("events")
+        if self.covered is None or table.empty:
+            return table.astype({"unusual": float})
+        days = {(each.camera, each.day) for each in self.covered}
+
+        def ranks(catalog: Catalog) -> dict[str, Entry]:
+            return {k: v for day in days for k, v in EventIndex(catalog).of_day(*day).items()}
+
+        with plain_errors():
+            found = outputs.read(self.out, ranks)
+        entries = [found.get(each) for each in table["event"]]
+        return table.assign(
+            unusual=pandas.Series([each and each.unusual for each in entries], dtype=float),
+            reason=[each.reason if each else "" for each in entries],
+        )
 
     @property
     def actions(self) -> "pandas.DataFrame":
@@ -77,8 +97,30 @@ class Results:
     def hits(self) -> "pandas.DataFrame":
         return self._table("hits")
 
-    def features(self, video: str, name: str = "activity") -> "xarray.Dataset":
-        return self._stored(video, "" if name == "activity" else name)
+    def features(self, video: str, name: str | None = None) -> "xarray.Dataset":
+        """Those that its summary was chosen from, or the stored ones of this name."""
+        recording = self[video]
+        if name is None and not recording.codec and recording.duration_s:
+            from keyreel.store.reading import matrix_as_dataset
+
+            return matrix_as_dataset(self._matrix(recording))
+        used = recording.summary.features if recording.summary else ""
+        return self._stored(video, used if name is None else "" if name == "activity" else name)
+
+    def matrices(self) -> "list[tuple[str, Matrix]]":
+        """Each summarized video's name, with the features that were used. Nothing is read yet."""
+        if found := [(each.video, self._matrix(each)) for each in self.results if each.summary]:
+            return found
+        raise KeyreelError(f"{self.out} holds no summary, and so no features. Summarize first.")
+
+    def _matrix(self, recording: Recording) -> "Matrix":
+        from keyreel.store.matrix import ReadyMatrix, StoredMatrix
+
+        with plain_errors():
+            if not recording.codec:
+                return ReadyMatrix(recording.path.rstrip("/"))
+            used = recording.summary.features if recording.summary else ""
+            return StoredMatrix(self._find(recording, used))
 
     def saliency(self, video: str) -> "xarray.DataArray":
         return self._stored(video, "summary")["saliency"]
@@ -96,17 +138,22 @@ class Results:
             with contextlib.closing(Catalog.create(recordings=self.covered)) as catalog:
                 return rows_of(catalog)
 
-    def _stored(self, video: str, name: str) -> "xarray.Dataset":
-        from keyreel.store import reading, reuse, table
+    def _find(self, recording: Recording, name: str) -> "Table":
+        from keyreel.store import reuse
 
-        paths = [reuse.path_of(files.under(self.out, group), name) for group in self[video].groups]
+        if (found := reuse.latest(recording.groups_under(self.out), name)) is None:
+            raise KeyreelError(
+                f"No finished '{name or 'activity'}' table is stored for {recording.video}. "
+                "Summarize it with those features."
+            )
+        return found
+
+    def _stored(self, video: str, name: str) -> "xarray.Dataset":
+        from keyreel.store import reading
+
         with plain_errors():
-            if (found := next((t for t in map(table.find, paths) if t is not None), None)) is None:
-                raise KeyreelError(
-                    f"No finished '{name or 'activity'}' table is stored for {video}. Summarize it with those features."
-                )
             try:
-                return reading.as_dataset(found)
+                return reading.as_dataset(self._find(self[video], name))
             except DamagedStoreError as error:
                 raise KeyreelError(
                     f"{error} If it stays so, delete the recording's group and summarize it again."

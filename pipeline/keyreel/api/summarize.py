@@ -4,27 +4,28 @@ import os
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import msgspec
 
-from keyreel.api import requests
+from keyreel.api import arrays, requests
 from keyreel.api.options import SummaryOptions, shows_settings
 from keyreel.api.output import Output, write_to
 from keyreel.api.results import Results
 from keyreel.core import files, settings
-from keyreel.core.errors import plain_errors
+from keyreel.core.errors import KeyreelError, plain_errors
 from keyreel.core.naming import Naming
 from keyreel.core.records import Problem, Recording
 from keyreel.core.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
-from keyreel.sources.listing import gather
+from keyreel.sources.listing import Listing, gather
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
 from keyreel.store.catalog import FileState
 
-Inputs = files.PathLike | Iterable[files.PathLike]
+Inputs = files.PathLike | Iterable[Any]
+"""Paths or arrays, or one of either."""
 
 
 @shows_settings(SummaryOptions)
@@ -33,24 +34,30 @@ def summarize(
     out: files.PathLike,
     *,
     store: files.PathLike | None = None,
+    corpus: bool = False,
     progress: bool = False,
     **options: Unpack[SummaryOptions],
 ) -> Results:
     """Choose key-frames from videos or matrices, and add them to the pages and tables under `out`.
 
-    `inputs` are files, folders, globs or S3 URLs; `features` and `method` may be functions. The
-    result covers these inputs. One that fails does not raise: see its status and message.
+    `inputs` are files, folders, globs, S3 URLs or arrays; `features` and `method` may be functions.
+    With `corpus`, `k` frames are chosen for all inputs together. The result covers these inputs.
+    One that fails does not raise: see its status and message.
     """
     values: dict[str, Any] = dict(options)
     own = requests.own_functions(values)
     summary, camera, exports, cluster = settings.share_out(
         values, SummarySettings, CameraSettings, ExportSettings, ClusterSettings
     )
+    if corpus and (summary.k is None or summary.model is not None):
+        raise KeyreelError(
+            "--corpus needs -k, the number of frames for all inputs, and takes no model."
+        )
     with plain_errors():
         request = requests.with_summary(Request(camera=camera, exports=exports), summary, **own)
     shown = msgspec.structs.asdict(summary) | {kind: each.name for kind, each in own.items()}
     all_shown = {"summary": shown, "camera": camera, "exports": exports}
-    return run_once(inputs, out, store, request, cluster, progress, all_shown)
+    return run_once(inputs, out, store, request, cluster, progress, all_shown, corpus)
 
 
 def run_once(
@@ -61,10 +68,14 @@ def run_once(
     cluster: ClusterSettings,
     progress: bool,
     shown_settings: object,
+    as_corpus: bool = False,
 ) -> Results:
     """Carry out one request for these inputs."""
+    is_one = isinstance(inputs, str | os.PathLike) or arrays.is_array(inputs)
+    every: list[Any] = [inputs] if is_one else list(cast(Iterable[Any], inputs))
+    paths = [each for each in every if not arrays.is_array(each)]
     with plain_errors():
-        listing = gather([inputs] if isinstance(inputs, str | os.PathLike) else list(inputs))
+        listing = gather(paths) if paths or not every else Listing()
     folder = files.absolute(out)
     request = replace(
         request,
@@ -78,6 +89,12 @@ def run_once(
         catalog, jobs, now = output.catalog, [], time.time()
         for recording in catalog.missing_inputs():  # a mistyped name is not a result
             catalog.remove(recording)
+        for number, each in enumerate(filter(arrays.is_array, every), 1):
+            source = arrays.saved(each, number, folder)
+            is_taken = any(other.name == source.name for other in listing.sources)
+            listing.sources.append(
+                msgspec.structs.replace(source, name=source.name + f"-{number}" * is_taken)
+            )
         naming = Naming([each.name for each in listing.sources])
         for source in listing.sources:
             named = naming.of(source.name, source.modified, request.camera.name_time)
@@ -88,13 +105,15 @@ def run_once(
                     Job(source, plan, named=named),
                     Problem(message=listing.problems[source.path], retryable=True),
                 )
-            elif due.why_due(source, state, plan, False, "retryable", now) or due.lacks_files(
-                earlier[0], folder
+            elif (
+                as_corpus
+                or due.why_due(source, state, plan, False, "retryable", now)
+                or due.lacks_files(earlier[0], folder)
             ):
                 jobs.append(Job.of(source, plan, earlier, "", named))
             else:
                 output.ids[source.name] = earlier[0].id
-        output.process(jobs, cluster, progress, request.exports.recap == "day")
+        output.process(jobs, cluster, progress, request.exports.recap == "day", as_corpus)
         new = output.new()
         covered = [_as_asked(each, request) for each in catalog.with_ids(set(output.ids.values()))]
         covered.sort(key=lambda each: (each.camera, each.day, each.video))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import keyreel
-from keyreel.cli import options, printing
+from keyreel.cli import options, printing, scores
 from keyreel.cli.options import example, settings_options
 from keyreel.core.settings import CLOCK_SETTINGS, ActionSettings, CameraSettings, ClusterSettings
 
@@ -32,7 +32,7 @@ def actions() -> None:
 )
 def train(labels: tuple[str, ...], out: str, **settings: Any) -> None:
     """Learn the actions in a label file: video,start_s,end_s,label,group."""
-    printing.model_quality(keyreel.actions.train(labels, out, progress=True, **settings))
+    scores.model_quality(keyreel.actions.train(labels, out, progress=True, **settings))
 
 
 @actions.command(epilog=example("actions search falls.model footage/ -o review"))
@@ -67,11 +67,13 @@ def explain(model: str, video: str, action: str, out: str, **settings: Any) -> N
 @actions.command(epilog=example("actions evaluate labels.csv --json"))
 @_labels
 @options.as_json
+@options.as_csv
 @options.store("./keyreel-store")
 @settings_options(
     ActionSettings, CameraSettings, ClusterSettings, without=("variant", *CLOCK_SETTINGS, *_SPAN)
 )
-def evaluate(labels: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+def evaluate(labels: tuple[str, ...], as_json: bool, as_csv: bool, **settings: Any) -> None:
     """Compare the paper's classifiers and ours on a label file."""
-    found = keyreel.actions.evaluate(labels, progress=not as_json, **settings)
-    (printing.document if as_json else printing.action_scores)(found)
+    found = keyreel.actions.evaluate(labels, progress=not (as_json or as_csv), **settings)
+    show = scores.actions_as_csv if as_csv else scores.action_scores
+    (printing.document if as_json else show)(found)

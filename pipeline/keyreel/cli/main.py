@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import keyreel
-from keyreel.cli import options, printing
+from keyreel.cli import options, printing, reviewing, scores
 from keyreel.cli.actions import actions
 from keyreel.cli.options import example, settings_options
 from keyreel.core.errors import KeyreelError
@@ -34,7 +34,8 @@ def cli() -> None:
     """Key-frames and action search for archives of static-camera video."""
 
 
-cli.add_command(actions)
+for command in (actions, *reviewing.COMMANDS):
+    cli.add_command(command)
 
 
 @cli.command(
@@ -45,6 +46,7 @@ cli.add_command(actions)
 @options.inputs
 @options.out
 @options.store("OUT/store")
+@click.option("--corpus", is_flag=True, help="Choose the -k frames for all inputs together.")
 @settings_options(SummarySettings, CameraSettings, ExportSettings, ClusterSettings)
 def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     """Find the frames that show what happened.
@@ -65,6 +67,7 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
 )
 @click.option("--sweep-alpha", is_flag=True, help="Try the paper's five values of α.")
 @options.as_json
+@options.as_csv
 @options.store("./keyreel-store")
 @settings_options(
     SummarySettings,
@@ -72,10 +75,11 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     ClusterSettings,
     without=("k", "method", "model", "action", *CLOCK_SETTINGS),
 )
-def evaluate(segments: str, as_json: bool, **settings: Any) -> None:
+def evaluate(segments: str, as_json: bool, as_csv: bool, **settings: Any) -> None:
     """Score key-frame methods on labelled segments."""
-    found = keyreel.evaluate(segments, progress=not as_json, **settings)
-    (printing.document if as_json else printing.keyframe_scores)(found)
+    found = keyreel.evaluate(segments, progress=not (as_json or as_csv), **settings)
+    show = scores.keyframes_as_csv if as_csv else scores.keyframe_scores
+    (printing.document if as_json else show)(found)
 
 
 @cli.command(epilog=example("run nightly.toml --dry-run", "run nightly.toml"))
@@ -90,8 +94,7 @@ def run(workflow: str, dry_run: bool, retry: bool, **cluster: Any) -> None:
     from keyreel.api import nightly
 
     if dry_run:
-        for line in nightly.dry_run(workflow, retry):
-            printing.say(line)
+        printing.say("\n".join(nightly.dry_run(workflow, retry)))
     else:
         printing.finish(
             nightly.run(
@@ -113,13 +116,7 @@ def status(out: str, as_json: bool) -> None:
 
 @cli.command(epilog=example("forget review --camera site/door --to 2026-05-01 --dry-run"))
 @click.argument("out", metavar="OUT")
-@click.option("--camera", metavar="NAME", help="Only this camera, as videos.csv names it.")
-@click.option(
-    "--from", "from_", metavar="TIME", help="Only from this time on, such as '2026-05-24 18:00'."
-)
-@click.option(
-    "--to", metavar="TIME", help="Only up to this time. A date alone is its first moment."
-)
+@options.when
 @click.option("--dry-run", is_flag=True, help="Print what would go, and change nothing.")
 def forget(out: str, dry_run: bool, **when: Any) -> None:
     """Delete the results of recordings: all, or those that lie wholly within the given times."""

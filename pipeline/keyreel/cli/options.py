@@ -67,9 +67,24 @@ inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 out = click.option(
     "-o", "--out", required=True, metavar="OUT", help="Folder for the page and the tables."
 )
+as_csv = click.option("--csv", "as_csv", is_flag=True, help="Print one CSV table and nothing else.")
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
+
+
+REGION = _RegionType()
+
+
+def when(command: F) -> F:
+    """The options that name a camera and a time."""
+    for flags, metavar, about in (
+        (["--to"], "TIME", "Only up to this time. A date alone is its first moment."),
+        (["--from", "from_"], "TIME", "Only from this time on, such as '2026-05-24 18:00'."),
+        (["--camera"], "NAME", "Only this camera, as videos.csv names it."),
+    ):
+        command = click.option(*flags, metavar=metavar, help=about)(command)
+    return command
 
 
 def store(default: str) -> Callable[[F], F]:

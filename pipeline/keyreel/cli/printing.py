@@ -1,32 +1,52 @@
 """What commands print, and the exit status that goes with it."""
 
 import json
-from collections.abc import Iterable, Sequence
+import shutil
+import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
+import msgspec
 
 if TYPE_CHECKING:
     from keyreel.api.results import Results
-    from keyreel.stages.actions.model import Model
 
 _PROBLEMS_SHOWN = 20
 
 
 def say(text: str, *, err: bool = False) -> None:
     """Print a line. Control characters in a file's name must not reach the terminal."""
-    click.echo("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text), err=err)
+    if not text.replace("\n", "").isprintable():
+        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    click.echo(text, err=err)
 
 
 def document(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    click.echo(msgspec.json.format(json.dumps(value, allow_nan=False)))
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     from tabulate import tabulate
 
-    alignment = ["left", *["right"] * (len(header) - 1)]
-    say(f"{title}\n\n{tabulate(rows, header, disable_numparse=True, colalign=alignment)}\n")
+    def drawn(columns: list[int]) -> str:
+        alignment = ["left", *["right"] * (len(columns) - 1)]
+        cells = [[row[at] for at in columns] for row in [header, *rows]]
+        return tabulate(cells, "firstrow", disable_numparse=True, colalign=alignment)
+
+    # A table that is wider than the terminal goes on below, with its first column again.
+    parts, width = [[0]], shutil.get_terminal_size().columns
+    for column in range(1, len(header)):
+        if len(parts[-1]) > 1 and max(map(len, drawn([*parts[-1], column]).splitlines())) > width:
+            parts.append([0])
+        parts[-1].append(column)
+    say("\n\n".join([textwrap.fill(title, width), *map(drawn, parts)]) + "\n")
+
+
+def csv_table(rows: Sequence[dict[str, object]]) -> None:
+    from keyreel.review.tables import encoded
+
+    click.echo(encoded([rows[0], *(row.values() for row in rows)]), nl=False)
 
 
 def finish(results: "Results") -> NoReturn:
@@ -77,104 +97,6 @@ def alarms(found: Sequence[dict[str, Any]], most: int | None = None) -> None:
         say(f"{alarm['camera'] or 'Camera'}: {alarm['message']}")
     if most and len(found) > most:
         say(f"{len(found) - most:,} more alarms are on the page.")
-
-
-def keyframe_scores(found: dict[str, Any]) -> None:
-    def cell(scores: dict[str, Any], name: str, digits: int) -> str:
-        return "refused" if scores.get(name) is None else f"{scores[name]:.{digits}f}"
-
-    methods = found["methods"]
-    rows = [
-        [video, count, *(cell(each["videos"][video], "ir", 1) for each in methods.values())]
-        for video, count in found["segments"].items()
-    ]
-    rows.append(["mean", "", *(cell(each, "ir", 1) for each in methods.values())])
-    table(
-        f"Independence Ratio, % ({found['features']} features)",
-        ["video", "segments", *methods],
-        rows,
-    )
-    means = [
-        [
-            name,
-            cell(each, "ir", 1),
-            cell(each, "ms_per_frame", 3),
-            cell(each, "reconstruction_error", 4),
-        ]
-        for name, each in methods.items()
-    ]
-    table(
-        "Means; time excludes features",
-        ["method", "IR %", "ms a frame", "reconstruction error"],
-        means,
-    )
-    automatic = found["automatic"]
-    table(
-        "The default summary, with no count given",
-        ["video", "segments", "found", "frames", "of nothing"],
-        [
-            [video, *(each[name] for name in ("segments", "found", "frames", "frames_of_nothing"))]
-            for video, each in (*automatic["videos"].items(), ("all", automatic))
-        ],
-    )
-    for name, each in methods.items():
-        for video, scores in each["videos"].items():
-            if "refused" in scores:
-                say(f"{name}, {video}: {scores['refused']}", err=True)
-
-
-def model_quality(model: "Model") -> None:
-    def shown(value: float | None) -> str:
-        return "unknown" if value is None else f"{value:.2f}"
-
-    rows = [
-        [
-            action,
-            each.positives,
-            each.negatives,
-            f"{each.window_s:g}",
-            shown(each.mcc),
-            shown(each.average_precision),
-        ]
-        for action, each in model.quality.items()
-    ]
-    table(
-        "Expected on new videos, by grouped cross-validation",
-        ["action", "with", "without", "window s", "MCC", "AP"],
-        rows,
-    )
-    for action, each in model.quality.items():
-        if each.advice:
-            say(f"{action}: {each.advice}")
-    say(f"Model: {model.path}")
-
-
-def action_scores(found: dict[str, Any]) -> None:
-    variants, actions = list(found["mean"]), found["actions"]
-    rows = [
-        [
-            action,
-            f"{row['prevalence']:.1%}",
-            f"{row['median_points']:.0f}",
-            *(f"{row[variant]['mcc']:.2f} ±{row[variant]['mcc_std']:.2f}" for variant in variants),
-            "{regime} {sigma_xy:g} {sigma_t:g} {C:g}".format(**row["saliency"]["chosen"]),
-            f"{row['gain']:+.2f}",
-        ]
-        for action, row in actions.items()
-    ]
-    rows.append(
-        ["mean", "", "", *(f"{found['mean'][variant]['mcc']:.2f}" for variant in variants), "", ""]
-    )
-    title = (
-        f"MCC over {found['splits']} grouped half splits of {found['examples']:,} examples; "
-        "gain is saliency less plain"
-    )
-    table(title, ["action", "prevalence", "points", *variants, "bias σxy σt C", "gain"], rows)
-    precision = [
-        [name, *(f"{row[variant]['average_precision']:.2f}" for variant in variants)]
-        for name, row in (*actions.items(), ("mean", found["mean"]))
-    ]
-    table("Average precision", ["action", *variants], precision)
 
 
 def status(found: dict[str, Any]) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -112,7 +111,7 @@ def replacing(path: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
 
 
 def draft_in(folder: str) -> str:
-    return f"{folder}/.{uuid.uuid4().hex}.partial"
+    return f"{folder}/.{os.urandom(16).hex()}.partial"
 
 
 def make_folder(folder: str, *, durable: bool = False) -> None:
@@ -182,14 +181,17 @@ def is_slug(name: str) -> bool:
     return bool(_SLUG.fullmatch(name))
 
 
+def all_under(folder: str) -> list[str]:
+    """The paths of the files below a folder, at any depth."""
+    if is_remote(folder):
+        return sorted(f"s3://{key}" for key in bucket_system().find(folder))
+    return sorted(os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+
+
 def hash_of(path: str) -> str:
     """The hash of a file's content, or of all the files under a path that ends in a slash."""
-    paths, running = [path], xxhash.xxh3_64()
-    if path.endswith("/") and is_remote(path):
-        paths = [f"s3://{key}" for key in bucket_system().find(path)]
-    elif path.endswith("/"):
-        paths = [os.path.join(top, name) for top, _, names in os.walk(path) for name in names]
-    for each in sorted(paths):
+    running = xxhash.xxh3_64()
+    for each in all_under(path) if path.endswith("/") else [path]:
         running.update(os.fsencode(each[len(path) :]))
         with open_binary(each) as file:
             while block := file.read(1 << 20):

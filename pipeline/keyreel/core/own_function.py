@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import os
 import pickle
 import traceback
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from keyreel.core import files
+from keyreel.core.descriptor import SIZE, Descriptor
 from keyreel.core.errors import KeyreelError
 from keyreel.core.fingerprint import fingerprint
 
@@ -23,6 +25,8 @@ class OwnFunction:
     fingerprint: str
     """Changes with its code, the values that it closes over, and the modules that it names."""
     pickled: bytes = field(repr=False, compare=False)
+    size: tuple[int, int] = SIZE
+    batch: int | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "OwnFunction":
@@ -37,7 +41,9 @@ class OwnFunction:
         # The script's own code is in the pickle; of a module's, only the name is.
         paths = sorted(getattr(module, "__file__", None) or "" for module in modules)
         sources = [files.read(path) for path in paths if path.endswith(".py")]
-        return cls(name, fingerprint(sources, pickled), pickled)
+        own = function if isinstance(function, Descriptor) else Descriptor(function)
+        code = (sources, pickled) if own.version is None else own.version
+        return cls(name, fingerprint(code), pickled, (own.size[0], own.size[1]), own.batch)
 
     def __call__(self, *arguments: object) -> Any:
         try:
@@ -50,7 +56,8 @@ class OwnFunction:
         try:
             return function(*arguments)
         except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[1:2]
+            place = traceback.extract_tb(error.__traceback__)[1:]
+            place = [each for each in place if "keyreel" not in each.filename.split(os.sep)][:1]
             where = "".join(f" at line {each.lineno}" for each in place)
             raise KeyreelError(
                 f"Your function {self.name} raised {error!r}{where}. A descriptor is called "

@@ -12,6 +12,7 @@ from keyreel.core.columns import Column
 Size: TypeAlias = tuple[int, int]
 """Width and height."""
 Row: TypeAlias = dict[str, Array | float]
+_STRETCHED = np.interp(np.arange(256), (16, 235), (0.5, 255.5)).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,11 @@ class Picture:
         """Luminance as a (height, width) uint8 array."""
         return self.plane(0, size)
 
-    def rgb(self, size: Size) -> Array:
-        """Colour as a (height, width, 3) uint8 array."""
+    def rgb(self, size: Size, stretched: bool = True) -> Array:
+        """Colour as a (height, width, 3) uint8 array, from 0 to 255."""
         luma, blue, red = (self.plane(index, size) for index in range(3))
-        return cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
+        rgb = cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
+        return rgb if self.full_range or not stretched else cv2.LUT(rgb, _STRETCHED)
 
 
 BLANK = Picture((np.zeros((2, 2), np.uint8), *[np.full((2, 2), 128, np.uint8)] * 2))  # type: ignore[arg-type]

@@ -5,18 +5,25 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from keyreel.core.clock import after, zone
+from keyreel.core.files import is_slug, under
 from keyreel.core.fingerprint import fingerprint
 
 Interval: TypeAlias = tuple[float, float]
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the picture."""
+Track: TypeAlias = tuple[tuple[float, float, float, float, float], ...]
+"""Times, each with the box at that time."""
 Status: TypeAlias = Literal["ok", "partial", "failed", "pending"]
 EXPLANATION_MARK = b"\x00\x00\x00\x1bfreeKeyreel explanation"
 """Ends an explanation, so that the next may replace it. To a player it is an empty MP4 box."""
 NOT_A_FILE = -1
 """The size of a source that is missing, or is a folder that cannot be listed."""
+LABELS = ("person", "vehicle", "animal", "other")
+ARRAYS = "arrays"
+"""The folder under OUT for the arrays that a caller handed over."""
 MATRIX_FOLDER = "/"
 """Ends the path of a Zarr matrix, whatever it is called."""
 
@@ -129,6 +136,13 @@ class Whole(Struct, frozen=True, kw_only=True):
     confidence: float
     box: Box | None
     image: str
+    closeup: str = ""
+    track: Track = ()
+    label: str = ""
+    label_confidence: float | None = None
+    look: bytes = b""
+    embedder: str = ""
+    embedding: bytes = b""
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -143,13 +157,21 @@ class Event(Struct, frozen=True, kw_only=True):
     confidence: float | None = None
     box: Box | None = None
     """Where the subject is in that frame."""
-    track: tuple[tuple[float, float, float, float, float], ...] = ()
-    """Its path: a time, and the box at that time."""
+    track: Track = ()
     image: str = ""
     stays: bool = False
     """It stopped moving, and was still in the picture."""
     whole: Whole | None = None
     """Set if this is one recording's part of it."""
+    closeup: str = ""
+    """A small picture of the subject alone."""
+    look: bytes = b""
+    """Its colours, as `corpus/look.py` describes them."""
+    label: str = ""
+    label_confidence: float | None = None
+    embedder: str = ""
+    """The revision of the model that made its embedding."""
+    embedding: bytes = b""
 
 
 class Spectrum(Struct, frozen=True, kw_only=True):
@@ -177,6 +199,10 @@ class Summary(Struct, frozen=True, kw_only=True):
     spectrum: Spectrum | None = None
     blackouts: tuple[Blackout, ...] = ()
     exports: tuple[str, ...] = ()
+    features: str = ""
+    """The name of the table that the frames were chosen from; empty for the activity features."""
+    is_share: bool = False
+    """Its key-frames are its share of those of a corpus, and may be none."""
     ends: tuple[str, str] = ("", "")
     """Its first and last picture in 6 x 8 greys, as hex, to tell which file it continues."""
 
@@ -268,6 +294,16 @@ class Recording(Struct, frozen=True, kw_only=True):
         return self.summary.events if self.summary else ()
 
     @property
+    def whole_events(self) -> list[Event]:
+        """Those that begin in it, each with what its parts in later recordings add."""
+        first = (each for each in self.events if not each.whole or each.whole.id == each.id)
+        return [replace(each, **asdict(each.whole)) if each.whole else each for each in first]
+
+    def with_events(self, events: Iterable[Event]) -> "Recording":
+        assert self.summary is not None
+        return replace(self, summary=replace(self.summary, events=tuple(events)))
+
+    @property
     def hits(self) -> list[tuple[str, Hit]]:
         return [(finding.action, hit) for finding in self.findings or () for hit in finding.hits]
 
@@ -301,8 +337,17 @@ class Recording(Struct, frozen=True, kw_only=True):
         return self.moment.date().isoformat()
 
     @property
+    def saved_array(self) -> str:
+        """Relative to OUT, the folder of the array that it was made from, if a caller handed one over."""
+        *_, outer, name, end = f"//{self.path}".split("/")
+        return f"{ARRAYS}/{name}/" if outer == ARRAYS and is_slug(name) and not end else ""
+
+    @property
     def page(self) -> str:
         return f"videos/{self.folder}.html"
+
+    def groups_under(self, out: str) -> list[str]:
+        return [under(out, group) for group in self.groups]
 
     def files(self) -> set[str]:
         """Its pictures and exports, relative to OUT."""
@@ -313,7 +358,8 @@ class Recording(Struct, frozen=True, kw_only=True):
         )
         images = {each.image for each in shown} - {""}
         exports = self.summary.exports if self.summary else ()
-        return images | set(map(thumbnail_of, images)) | set(exports)
+        closeups = {each.closeup for each in self.events} - {""}
+        return images | set(map(thumbnail_of, images)) | closeups | set(exports)
 
 
 def event_id(recording: str, *parts: object) -> str:

@@ -21,6 +21,7 @@ from keyreel.core import files
 from keyreel.core.errors import KeyreelError
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.settings import ClusterSettings
+from keyreel.core.steps import Steps, T, run_locally
 from keyreel.core.version import VERSION
 from keyreel.engine.runner import Runner
 from keyreel.video import helper
@@ -48,6 +49,16 @@ def connect(
         client = client or stack.enter_context(_remote_client(str(address)))
         _check_workers(client, paths, settings.timeout_s)
         yield Runner(client)
+
+
+def run_within_task(steps: Steps[T]) -> T:
+    """Run steps from inside a task: on its cluster if it has one, and otherwise in its own thread."""
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return run_locally(steps)
+    with distributed.worker_client() as client:
+        return Runner(client).run(steps)
 
 
 def _current_client() -> Client | None:

@@ -18,6 +18,7 @@ from keyreel.stages.base import FrameStage, Inputs, Stage
 from keyreel.stages.context import Context, Video, outside_range
 from keyreel.stages.registry import Plan
 from keyreel.store import reuse
+from keyreel.store.medium import medium_for
 from keyreel.store.table import Checksums, Layout, Table
 from keyreel.video import bitstream, spans
 
@@ -71,6 +72,7 @@ class Decode(Stage):
         video: Video,
         group: str,
         fingerprints: Mapping[str, str],
+        is_held: bool,
     ) -> "Decode":
         """Cut the video into spans, and create the empty tables."""
         by_shortcuts: dict[Shortcuts, list[FrameStage]] = {}
@@ -91,7 +93,9 @@ class Decode(Stage):
                 zip(stages, descriptors, cut[-1].feeds, strict=True), is_due
             ):
                 path = reuse.path_of(group, stage.table or "")
-                layout = Layout(path, (*TIMELINE, *each.columns), feed.rows.stop)
+                layout = Layout(
+                    path, (*TIMELINE, *each.columns), feed.rows.stop, medium=medium_for(is_held)
+                )
                 layout.create()
                 targets.append(_Target(stage.name, each, fingerprints[stage.name], layout))
             cut = [replace(span, feeds=tuple(compress(span.feeds, is_due))) for span in cut]

@@ -9,6 +9,7 @@ from keyreel.core import files
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.records import Recording, Source
 from keyreel.stages.registry import Plan
+from keyreel.store import packs
 from keyreel.store.catalog import Catalog, FileState
 
 Retry = Literal["when due", "retryable", "all"]
@@ -95,5 +96,5 @@ def candidates(catalog: Catalog, source: Source, is_nightly: bool) -> list[Recor
 
 def lacks_files(recording: Recording, out: str) -> bool:
     """Whether a picture, an export or the features have been deleted."""
-    needed = [*recording.files(), *(f"{group}/zarr.json" for group in recording.groups[:1])]
-    return not all(files.exists(files.under(out, each)) for each in needed)
+    pictures = (files.exists(files.under(out, each)) for each in recording.files())
+    return not (all(pictures) and all(map(packs.exists, recording.groups_under(out)[:1])))

@@ -16,10 +16,12 @@ from keyreel.core.errors import (
 from keyreel.core.steps import Step, Steps, T, fetch, keep, new_group, run_locally, task
 from keyreel.core.timing import timed
 from keyreel.engine.decoding import Decode
-from keyreel.engine.opening import Opened
+from keyreel.engine.opening import CLIP_S, Opened
 from keyreel.stages.base import FrameStage, Stage, Stored
 from keyreel.stages.context import Context
-from keyreel.store import reuse, table
+from keyreel.store import packs, reuse, table
+from keyreel.store.medium import DISK, Memory, medium_for
+from keyreel.store.table import Table
 
 Failure = VideoError | DamagedStoreError
 Results = dict[str, Any]
@@ -51,16 +53,16 @@ def for_video(opened: Opened, weight: float) -> Steps[Results]:
         results[stage.name] = yield from _adjusted(
             _stage_steps(opened, stage, results), stage, weight
         )
-    names = [name for name, stage in opened.due.items() if not stage.is_intermediate]
-    values = yield from fetch(
-        task(
-            _finish,
-            _temporary(opened),
-            [results[name] for name in names],
-            key=(new_group("record"), opened.context.name),
-        )
+    names = tuple(name for name, stage in opened.due.items() if _is_kept(stage))
+    node = task(
+        _finish_video,
+        replace(opened, due={}),
+        names,
+        [results[name] for name in names],
+        key=(new_group("record"), opened.context.name),
     )
-    return opened.stored | dict(zip(names, values, strict=True))
+    found: Results = yield from fetch(node)
+    return found
 
 
 def for_clips(clips: Mapping[int, Opened], all_opened: Any) -> Steps[list[Results | Failure]]:
@@ -79,7 +81,7 @@ def for_clips(clips: Mapping[int, Opened], all_opened: Any) -> Steps[list[Result
             key=(new_group(stage.name), f"{len(clips)} clips"),
         )
         _, (futures[stage.name],) = yield Step([], [node], resources=stage.resources)
-    reported = [future for name, future in futures.items() if not stages[name].is_intermediate]
+    reported = [future for name, future in futures.items() if _is_kept(stages[name])]
     found: list[Results | Failure] = yield from fetch(
         task(
             _finish_clips,
@@ -92,15 +94,42 @@ def for_clips(clips: Mapping[int, Opened], all_opened: Any) -> Steps[list[Result
     return found
 
 
-def _temporary(opened: Opened) -> tuple[str, ...]:
-    return tuple(reuse.path_of(opened.identity.group, name) for name in opened.intermediate_tables)
+def _is_kept(stage: Stage) -> bool:
+    return not stage.is_intermediate
 
 
-def _finish(temporary: Sequence[str], results: T) -> T:
-    for path in temporary:
-        files.remove(f"{path}/zarr.json")  # its mark goes first
-        files.remove_tree(path)
-    return results
+def _finish_video(opened: Opened, names: Sequence[str], values: list[Any]) -> Results:
+    return _finish(opened, opened.stored | dict(zip(names, values, strict=True)))
+
+
+@timed("store")
+def _finish(opened: Opened, results: Results) -> Results:
+    """Leave the lasting tables in the store: in one file, for a clip with nothing to show."""
+    group, context = opened.identity.group, opened.context
+    tables = {name: each for name, each in results.items() if isinstance(each, Table)}
+    held = None
+    if opened.is_held:
+        table.withdraw(group, root := Memory())  # stands if no stage has filled the group itself
+        media = (root, context.video.packets.medium, *(each.medium for each in tables.values()))
+        held = {
+            k: v for each in media if isinstance(each, Memory) for k, v in each.contents.items()
+        }
+    else:
+        for path in (reuse.path_of(group, name) for name in opened.intermediate_tables):
+            files.remove(f"{path}/zarr.json")  # its mark goes first
+            files.remove_tree(path)
+    is_clip = opened.identity.footage is not None and context.duration_s < CLIP_S
+    out = context.request.out
+    if (
+        is_clip
+        and out
+        and context.request.packs_clips
+        and not files.names_in(f"{out}/stills/{context.folder}")
+    ):
+        packs.pack(group, held)
+    elif held is not None:
+        packs.write_folder(held)
+    return results | {name: replace(each, medium=DISK) for name, each in tables.items()}
 
 
 def _finish_clips(
@@ -108,7 +137,7 @@ def _finish_clips(
 ) -> list[Results | Failure]:
     found = _by_clip(all_opened, places, by_stage)
     return [
-        _finish(_temporary(all_opened[place]), each)
+        each if isinstance(each, Exception) else attempt(_finish, all_opened[place], each)
         for place, each in zip(places, found, strict=True)
     ]
 
@@ -126,7 +155,7 @@ def _stage_steps(opened: Opened, stage: Stage, results: Results) -> Steps[Any]:
         _compute,
         replace(stage, passes=()) if isinstance(stage, Decode) else stage,
         opened.context,
-        (path, opened.fingerprints.get(stage.name)),
+        (path, opened.fingerprints.get(stage.name), opened.is_held),
         tuple(inputs),
         list(inputs.values()),
         key=(new_group(stage.name), opened.context.name),
@@ -136,11 +165,17 @@ def _stage_steps(opened: Opened, stage: Stage, results: Results) -> Steps[Any]:
 
 
 def _compute(
-    stage: Stage, context: Context, target: tuple[str, str], names: Sequence[str], values: list[Any]
+    stage: Stage,
+    context: Context,
+    target: tuple[str, str, bool],
+    names: Sequence[str],
+    values: list[Any],
 ) -> Any:
     result = timed(stage.name)(stage.compute)(context, dict(zip(names, values, strict=True)))
     if isinstance(result, Stored):
-        return table.save(*target, result.columns, result.rows, result.notes, result.dimension)
+        path, fingerprint, is_held = target
+        stored = result.columns, result.rows, result.notes, result.dimension
+        return table.save(path, fingerprint, *stored, medium_for(is_held))
     return result
 
 

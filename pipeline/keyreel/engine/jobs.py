@@ -43,6 +43,8 @@ class Identity:
     duration_s: float
     footage: Footage | None
     """None for a matrix."""
+    created: str
+    """The time in its container or its `time` coordinate."""
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import median
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from keyreel.core import clock, linking
-from keyreel.core.records import Event, Recording, Whole
+from keyreel.core.records import Event, Recording, Track, Whole
 from keyreel.store.catalog import Catalog
 
 _CLOCK_SLACK_S = 3.0  # names give whole seconds, and recorders lose a few frames between files
 _SAME_PICTURE_LEVELS = 4  # usual difference in grey between one file's end and the next's start
 _FILE_EDGE_S = 0.7
+_MOST_TRACK_POINTS = 60
 
 
 @dataclass(eq=False)
@@ -33,11 +35,8 @@ def join_changed_days(catalog: Catalog) -> None:
         recordings = [
             each for name in (before, day, after) for each in catalog.of_day(camera, name)
         ]
-        wholes = {
-            (p.recording.id, p.event.id): _whole(chain)
-            for chain in _chains(recordings)
-            for p in chain
-        }
+        chains = [(chain, _whole(chain)) for chain in _chains(recordings)]
+        wholes = {(p.recording.id, p.event.id): whole for chain, whole in chains for p in chain}
         inside = {event.id for each in recordings for event in each.events}
         reaches_after = {
             event.whole.id
@@ -61,10 +60,7 @@ def join_changed_days(catalog: Catalog) -> None:
                 )
                 events.append(event if is_beyond else replace(event, whole=whole))
             if recording.summary and tuple(events) != recording.events:
-                catalog.put(
-                    replace(recording, summary=replace(recording.summary, events=tuple(events))),
-                    is_news=False,
-                )
+                catalog.put(recording.with_events(events), is_news=False)
 
 
 def _chains(recordings: Sequence[Recording]) -> list[list[_Part]]:
@@ -142,10 +138,24 @@ def _whole(chain: list[_Part]) -> Whole:
         return bool(part.event.image), (right - left) * (bottom - top) * (1 if is_whole else 0.4)
 
     best = max(chain, key=worth).event
+    named = max(
+        (each.event for each in chain),
+        key=lambda e: (e.label not in ("", "other"), e.label_confidence or 0),
+    )
+    track = sorted(
+        (round(time + each.offset_s - chain[0].offset_s, 3), *box)
+        for each in chain
+        for time, *box in each.event.track
+    )
     return Whole(
         id=chain[0].event.id,
         end_s=round(max(each.offset_s + each.event.end_s for each in chain) - chain[0].offset_s, 6),
         confidence=max(each.event.confidence or 0 for each in chain),
-        box=best.box,
-        image=best.image,
+        track=convert(track[:: 1 + len(track) // _MOST_TRACK_POINTS] + track[-1:], Track),
+        label=named.label,
+        label_confidence=named.label_confidence,
+        **{
+            n: getattr(best, n)
+            for n in ("box", "image", "closeup", "look", "embedder", "embedding")
+        },
     )

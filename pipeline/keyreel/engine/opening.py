@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -17,11 +17,14 @@ from keyreel.engine.decoding import Decode
 from keyreel.engine.jobs import Identity, Job
 from keyreel.stages.base import FrameStage, Stage
 from keyreel.stages.context import Context, Video, outside_range
-from keyreel.store import reuse, table
+from keyreel.store import packs, reuse, table
 from keyreel.store.matrix import Matrix, ReadyMatrix
+from keyreel.store.medium import DISK, medium_for
 from keyreel.store.table import Table
 from keyreel.video import helper, index
 
+CLIP_S = 30.0
+"""Shorter videos are worked on in batches, and packed if they show nothing."""
 _INDEX_VERSION = 1
 _VARIED_SIZES = 0.25  # share of distinct packet sizes at which they tell two videos apart
 
@@ -36,16 +39,19 @@ class Opened:
     """The stages to run, in order."""
     fingerprints: dict[str, str]
     intermediate_tables: tuple[str, ...]
+    is_held: bool
+    """It is a new clip, whose tables stay in memory until its last stage is done."""
 
 
 @timed("index")
-def open_input(job: Job, damaged: Collection[str] = ()) -> Opened:
+def open_input(job: Job, damaged: Collection[str] = (), may_hold: bool = False) -> Opened:
     """`damaged` are the paths of tables that an earlier attempt could not read."""
     for path in damaged:
         table.withdraw(path)
     plan, is_matrix = job.plan, job.source.is_matrix
-    identity, footage = (_open_matrix if is_matrix else _open_video)(job)
-    if not files.is_remote(identity.group):
+    identity, footage = _open_matrix(job) if is_matrix else _open_video(job, may_hold)
+    is_held = isinstance(footage, Video) and footage.packets.medium is not DISK
+    if not (is_held or files.is_remote(identity.group)):
         os.utime(identity.group)  # tells a later sweep for drafts to look here
     others = [] if is_matrix else reuse.others_like(identity.group, identity.content.hash)
     fingerprints = {
@@ -54,12 +60,14 @@ def open_input(job: Job, damaged: Collection[str] = ()) -> Opened:
     stored: dict[str, Table] = {}
     for stage in plan.stages:
         if stage.table is not None:
-            found = reuse.find(identity.group, others, stage.table, fingerprints[stage.name])
+            found = reuse.find(
+                identity.group, others, stage.table, fingerprints[stage.name], is_held
+            )
             stored |= {stage.name: found} if found is not None else {}
     due = {stage.name: stage for stage in plan.needed_for(stored, is_matrix)}
     rows = {name: len(found) for name, found in stored.items()}
     if isinstance(footage, Video) and any(isinstance(each, FrameStage) for each in due.values()):
-        decode = Decode.lay_out(plan, due, footage, identity.group, fingerprints)
+        decode = Decode.lay_out(plan, due, footage, identity.group, fingerprints, is_held)
         due, rows = {decode.name: decode} | due, rows | decode.rows
     context = Context(
         plan.request,
@@ -71,7 +79,7 @@ def open_input(job: Job, damaged: Collection[str] = ()) -> Opened:
         rows,
     )
     intermediate = tuple(each.table for each in plan.stages if each.is_intermediate and each.table)
-    return Opened(identity, context, stored, due, fingerprints, intermediate)
+    return Opened(identity, context, stored, due, fingerprints, intermediate, is_held)
 
 
 def _open_matrix(job: Job) -> tuple[Identity, Matrix | Video]:
@@ -81,16 +89,18 @@ def _open_matrix(job: Job) -> tuple[Identity, Matrix | Video]:
     matrix = ReadyMatrix(path.rstrip("/"), request.camera.fps, request.camera.window)
     if not matrix.shape[0]:
         raise outside_range(matrix.duration_s)
+    matrix.drop_missing()
     known = _unchanged(job)
     content = known.content if known and known.content else Content(files.hash_of(path))
     identity = _identity(
         job, _recording_of(job, content, {}, None), content, matrix.duration_s, None
     )
+    identity = replace(identity, created=matrix.created)
     table.ensure_group(identity.group)
     return identity, matrix
 
 
-def _open_video(job: Job) -> tuple[Identity, Matrix | Video]:
+def _open_video(job: Job, may_hold: bool) -> tuple[Identity, Matrix | Video]:
     request, path = job.plan.request, job.source.path
     packets, rows = None, None
     if (recording := _unchanged(job)) and recording.content:
@@ -109,8 +119,11 @@ def _open_video(job: Job) -> tuple[Identity, Matrix | Video]:
         recording = _recording_of(job, footage.content, prefixes, rows)
     assert footage.content is not None
     identity = _identity(job, recording, footage.content, footage.duration_s, footage)
-    if packets is None and (packets := _stored_index(job, identity.group, footage.content)) is None:
+    is_held = may_hold and footage.duration_s < CLIP_S and not packs.exists(identity.group)
+    if packets is None and not is_held:
+        packets = _stored_index(job, identity.group, footage.content)
         table.ensure_group(identity.group)
+    if packets is None:
         packets = table.save(
             f"{identity.group}/index",
             _index_fingerprint(job, footage.content),
@@ -118,6 +131,7 @@ def _open_video(job: Job) -> tuple[Identity, Matrix | Video]:
             {"packets": rows},
             footage,
             "packet",
+            medium_for(is_held),
         )
     return identity, Video(path, footage, packets, request.timeout_s)
 
@@ -127,6 +141,7 @@ def _index_fingerprint(job: Job, content: Content) -> str:
 
 
 def _stored_index(job: Job, group: str, content: Content) -> Table | None:
+    packs.unpack(group)
     return table.find(f"{group}/index", _index_fingerprint(job, content))
 
 
@@ -187,7 +202,14 @@ def _identity(
         while unique in {each.id for each in job.earlier}:  # that one has grown since it held this
             unique = fingerprint(unique)
         names = unique, job.source.name, files.slug(job.source.name, unique)
-    return Identity(*names, _group_of(job, names[2]), content, duration_s, footage)
+    return Identity(
+        *names,
+        _group_of(job, names[2]),
+        content,
+        duration_s,
+        footage,
+        footage.created if footage else "",
+    )
 
 
 def _group_of(job: Job, folder: str) -> str:

@@ -144,7 +144,7 @@ def _as_read(recording: Recording, job: Job, identity: Identity) -> Recording:
             codec=footage.codec,
             unread=merged([*recording.unread, *unread]),
         )
-    return _with_clock(recording, job, footage.created if footage else "")
+    return _with_clock(recording, job, identity.created)
 
 
 def _with_clock(recording: Recording, job: Job, created: str) -> Recording:

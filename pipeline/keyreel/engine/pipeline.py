@@ -12,14 +12,13 @@ from keyreel.engine import graph
 from keyreel.engine.decoding import DECODING_SHARE
 from keyreel.engine.graph import Failure, Results
 from keyreel.engine.jobs import Job, Outcome
-from keyreel.engine.opening import Opened, open_input
+from keyreel.engine.opening import CLIP_S, Opened, open_input
 from keyreel.engine.runner import Runner
 from keyreel.stages.registry import Plan
 
 _log = logging.getLogger("keyreel")
-_CLIP_S = 30.0
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
-_BATCHES_PER_THREAD = 4  # batches shrink towards the end, so that workers finish together
+_BATCHES_PER_THREAD = 2  # batches shrink towards the end, so that workers finish together
 _FIXED_COST_BYTES = 100_000  # of footage that take as long as any file does
 _REBUILDS = 4
 
@@ -48,22 +47,24 @@ def process(
     runner.check_resources([stage for plan in plans for stage in plan.stages])
     batches, follow_ups = _batches(jobs, runner), deque[Steps[_Finished]]()
     reported: dict[str, float] = {}
+    has_enough = len(jobs) >= 2 * runner.threads  # for each clip to be left to one worker
 
     def run_batch(attempts: list[_Attempt]) -> Steps[_Finished]:
         calls = tuple(
             (replace(each.job, plan=plans[each.job.plan]), each.damaged[-1:]) for each in attempts
         )
         label = attempts[0].job.source.name if len(attempts) == 1 else f"{len(attempts)} files"
-        node = task(_open_all, calls, key=(new_group("index"), label))
+        node = task(_open_all, calls, has_enough, key=(new_group("index"), label))
         try:
             (all_opened,), (future,) = yield Step([node], [node])
             opened = {
                 place: each for place, each in enumerate(all_opened) if isinstance(each, Opened)
             }
             clips = {
-                place: each for place, each in opened.items() if each.context.duration_s < _CLIP_S
+                place: each
+                for place, each in opened.items()
+                if has_enough and each.context.duration_s < CLIP_S
             }
-            clips = clips if len(clips) > 1 else {}
             results = (yield from graph.for_clips(clips, future)) if clips else []
         except Exception as error:
             return [(each, None, graph.as_failure(error)) for each in attempts]
@@ -120,7 +121,8 @@ def _batches(jobs: Sequence[Job], runner: Runner) -> Iterator[list[_Attempt]]:
     """Neighbouring small files with one plan are probed together, while there are enough to go round."""
     batch: list[_Attempt] = []
     for place, job in enumerate(jobs):
-        most = min(_BATCH_FILES, (len(jobs) - place) // (_BATCHES_PER_THREAD * runner.threads))
+        left = len(jobs) - place + len(batch)
+        most = min(_BATCH_FILES, 1 + left // (_BATCHES_PER_THREAD * runner.threads))
         size = job.source.size + sum(each.job.source.size for each in batch)
         if batch and (
             len(batch) >= most or size > _BATCH_BYTES or job.plan is not batch[0].job.plan
@@ -132,8 +134,8 @@ def _batches(jobs: Sequence[Job], runner: Runner) -> Iterator[list[_Attempt]]:
         yield batch
 
 
-def _open_all(calls: Sequence[tuple[Job, Sequence[str]]]) -> list[Opened | Failure]:
-    return [graph.attempt(open_input, *each) for each in calls]
+def _open_all(calls: Sequence[tuple[Job, Sequence[str]]], may_hold: bool) -> list[Opened | Failure]:
+    return [graph.attempt(open_input, *each, may_hold) for each in calls]
 
 
 def _next_attempt(attempt: _Attempt, failure: Exception) -> _Attempt | None:

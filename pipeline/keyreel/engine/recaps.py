@@ -4,12 +4,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from keyreel.core import files
 from keyreel.core.errors import DamagedStoreError, VideoError
-from keyreel.core.records import Footage, Recording
+from keyreel.core.records import Recording
 from keyreel.sources.listing import list_input
+from keyreel.store import packs
 from keyreel.store.catalog import Catalog, Recap
 
 if TYPE_CHECKING:
@@ -27,7 +26,11 @@ def due_for(
 
     def has_footage(key: str) -> bool:
         recording = by_id.get(key)
-        if recording is None or recording.file != "present" or not _index_path(recording, out):
+        if (
+            recording is None
+            or recording.file != "present"
+            or not any(map(packs.exists, recording.groups_under(out)))
+        ):
             return False
         return [each.stamp for each in list_input(recording.path).sources] == [recording.stamp]
 
@@ -59,26 +62,16 @@ def write_all(runner: "Runner", catalog: Catalog, due: Due, out: str, timeout_s:
             catalog.put_recap(*key, recap)
 
 
-def _index_path(recording: Recording, out: str) -> str | None:
-    paths = (f"{files.under(out, group)}/index" for group in recording.groups)
-    return next((path for path in paths if files.exists(f"{path}/zarr.json")), None)
-
-
 def _recap(recap: Recap, recordings: Sequence[Recording], out: str, timeout_s: float) -> str | None:
     """Write it, or return why that failed."""
     from keyreel.stages.context import Video
     from keyreel.stages.exports.tasks import write_recap
-    from keyreel.store import table
 
     clips = []
     try:
         for recording in recordings:
-            path = _index_path(recording, out) or recording.store
-            if (packets := table.find(path)) is None:
-                raise DamagedStoreError(path)
-            video = Video(
-                recording.path, msgspec.convert(packets.notes, Footage), packets, timeout_s
-            )
+            if (video := Video.stored(recording, out, timeout_s)) is None:
+                raise DamagedStoreError(recording.store)
             clips.append((video, recap.moments[recording.id]))
         write_recap(clips, f"{out}/{recap.path}")
     except (VideoError, DamagedStoreError) as error:

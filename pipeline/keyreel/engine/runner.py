@@ -10,6 +10,7 @@ from typing import Any, Generic
 
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
+from distributed.system import MEMORY_LIMIT
 
 from keyreel.core import timing
 from keyreel.core.errors import KeyreelError, TransientError
@@ -19,6 +20,7 @@ from keyreel.stages.base import Stage
 _CHECK_EVERY_S = 2.0
 _WORKERLESS_S = 600.0  # long enough for a batch queue to replace its workers
 _IN_FLIGHT_PER_THREAD = 3
+_KEPT_SHARE, _KEPT_BYTES = 0.2, 1 << 30  # of the workers' memory; for each thread
 
 Advance = Callable[[float], None]
 
@@ -54,6 +56,12 @@ class Runner:
         for seconds in answers.values():
             total.update(seconds)
         return total
+
+    def has_room_for(self, size_bytes: int) -> bool:
+        """Whether the workers can keep so much, with no risk of spilling."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        limit = sum(each["memory_limit"] or 0 for each in workers) or MEMORY_LIMIT
+        return size_bytes < min(_KEPT_SHARE * limit, _KEPT_BYTES * self.threads)
 
     def check_resources(self, stages: Sequence[Stage]) -> None:
         """Dask would wait for ever for a resource that no worker has. One local worker is given it."""

@@ -60,7 +60,7 @@ def draw_up(workflow: Workflow, plan_for: PlanFor, catalog: Catalog, retry: due.
         unreachable = _add_files(work, workflow, name, listing, states, remembered, catalog, retry)
         _add_missing(work, workflow, name, listing, states, unreachable, catalog)
     used = {key for place in plans for key in workflow.cameras_matching(*place)}
-    cameras = sorted({camera for _, camera in plans})[:50]
+    cameras = sorted({camera for _, camera in plans} - {""})[:50]
     work.notices += [
         f'[cameras."{key}"] applies to no video: {unknown("camera", key, cameras)}'
         for key in workflow.document.cameras
@@ -88,8 +88,9 @@ def _add_files(
 
     def understood(found: Source, folder: str) -> tuple[Named, Plan]:
         """A camera's table may hold a pattern, and that may name another camera."""
-        named = naming.of(found.name, found.modified, None, name)
-        if pattern := plan_for(folder, named.camera).request.camera.name_time:
+        usual = plan_for(folder, "").request.camera.name_time
+        named = naming.of(found.name, found.modified, usual, name)
+        if (pattern := plan_for(folder, named.camera).request.camera.name_time) != usual:
             named = naming.of(found.name, found.modified, pattern, name)
         return named, plan_for(folder, named.camera)
 
@@ -122,7 +123,7 @@ def _add_files(
         elif due.is_unsettled(source, state, now, workflow.document.settle_s):
             work.pending.append(Job(source, plan, (), name, named))
         else:
-            earlier = due.candidates(catalog, source, True)
+            earlier = due.candidates(catalog, source, True) if catalog.knows(source.name) else ()
             work.due.append((Job.of(source, plan, earlier, name, named), reason))
     return unreachable
 

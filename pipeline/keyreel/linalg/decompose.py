@@ -1,20 +1,42 @@
-"""`keyreel.decompose` on Dask, for a matrix on disk, in memory or in Dask."""
+"""The SVD behind `keyreel.decompose`: exact for few features, and otherwise to a tolerance."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from distributed import Client
 
 from keyreel.core.arrays import Array
-from keyreel.core.steps import Steps, fetch_all, task
+from keyreel.core.steps import Steps, fetch, fetch_all, keep, task
 from keyreel.linalg import krylov, svd
-from keyreel.store.matrix import check_form, checked
+from keyreel.store.matrix import checked
 
-_PIECE_VALUES = 24 << 20
+_BLOCK_VALUES, _PIECE_VALUES = 4 << 20, 24 << 20
+_KEPT_IMAGE_VALUES = 64 << 20  # rows times rank, up to which U needs no read of its own
+
+
+@dataclass(frozen=True)
+class Target:
+    rank: int
+    tolerance: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Factors:
+    values: Array
+    right: Array
+    error: Array
+    """For each singular value, its estimated relative error."""
+
+    def padded(self, rank: int) -> "Factors":
+        """With zeros for the components that the matrix does not have."""
+        more = (0, rank - len(self.values))
+        return Factors(
+            np.pad(self.values, more), np.pad(self.right, ((0, 0), more)), np.pad(self.error, more)
+        )
 
 
 @dataclass(frozen=True)
@@ -25,61 +47,97 @@ class _Checked:
     first_row: int
 
     def __iter__(self) -> Iterator[Array]:
-        step = max(1, (4 << 20) // self.rows.shape[1])
+        step = max(1, _BLOCK_VALUES // self.rows.shape[1])
         for start in range(0, len(self.rows), step):
-            yield checked(np.asarray(self.rows[start : start + step]), self.first_row + start)
+            block = np.asarray(self.rows[start : start + step])
+            yield checked(block, self.first_row + start, may_miss=True)
 
 
-def parts_of_array(array: Any, client: Client) -> svd.Parts:
-    """A NumPy array is sent to the workers once; a Dask array is computed anew for each read."""
-    array = array if hasattr(array, "to_delayed") else np.asarray(array)
-    check_form(array.shape, array.dtype)
-    rows, width = array.shape
-    if hasattr(array, "to_delayed"):
-        array = array.rechunk({1: -1})
-        sizes = array.chunks[0]
-        starts = list(itertools.accumulate(sizes, initial=0))[:-1]
-        blocks = array.to_delayed().ravel()
-        pairs = [
-            (task(_Checked, block, at), at)
-            for block, at, size in zip(blocks, starts, sizes, strict=True)
-            if size
-        ]
-        return svd.Parts([group for group, _ in pairs], [at for _, at in pairs], (rows, width))
-    starts = list(
-        range(0, rows, math.ceil(rows / (2 * (rows * width // (2 * _PIECE_VALUES)) or 1)))
+def pieces_of(array: Array) -> list[Array]:
+    return np.array_split(array, min(len(array), 2 * math.ceil(array.size / (2 * _PIECE_VALUES))))
+
+
+def parts_of(pieces: Sequence[Any], sizes: Sequence[int], width: int) -> svd.Parts:
+    """`pieces` are tasks or futures that give so many rows each."""
+    starts = list(itertools.accumulate(sizes, initial=0))
+    kept = [place for place, size in enumerate(sizes) if size]
+    groups = [task(_Checked, pieces[place], starts[place]) for place in kept]
+    return svd.Parts(groups, [starts[place] for place in kept], (starts[-1], width))
+
+
+def in_memory(parts: svd.Parts) -> Steps[svd.Parts]:
+    """The same parts, read once and kept on the workers."""
+    return replace(parts, groups=(yield from keep(parts.map(_read))))
+
+
+def _read(blocks: Iterable[Array], first_row: int) -> tuple[Array, ...]:
+    return tuple(blocks)
+
+
+def factorize(parts: svd.Parts, target: Target) -> Steps[Factors]:
+    """At most `rank` components, and none that is zero."""
+    found, error = yield from _svd(parts, target, keep_images=False)
+    factors: Factors = yield from fetch(_factors(found, error))
+    return factors
+
+
+def with_left(
+    parts: svd.Parts, target: Target, wants_left: bool
+) -> Steps[tuple[Factors, Array, Array | None]]:
+    """The factors, every row's leverage, and U if that is wanted."""
+    keep_images = parts.shape[0] * target.rank <= _KEPT_IMAGE_VALUES
+    found, error = yield from _svd(parts, target, keep_images)
+    node = _factors(found, error)
+    if found.images and keep_images:
+        right = found.right(0, len(error))
+        lefts = [task(_from_images, list(each), found.factors, right) for each in found.images]
+    else:
+        lefts = parts.map(project, node)
+    factors, *rows = yield from fetch_all(
+        [node, *(task(_with_leverage, u, wants_left) for u in lefts)]
     )
-    pieces = [array[start:stop] for start, stop in itertools.pairwise([*starts, rows])]
-    groups = [
-        task(_Checked, piece, at)
-        for piece, at in zip(client.scatter(pieces, hash=False), starts, strict=True)
-    ]
-    return svd.Parts(groups, starts, (rows, width))
+    leverage = np.concatenate([each for each, _ in rows])
+    return factors, leverage, np.concatenate([each for _, each in rows]) if wants_left else None
 
 
-def factorize(parts: svd.Parts, rank: int, seed: int) -> Steps[tuple[Array, Array, Array]]:
-    """U, the singular values and V, with at most `rank` components and none that is zero."""
+def _svd(parts: svd.Parts, target: Target, keep_images: bool) -> Steps[tuple[svd.Svd, Array]]:
     if svd.is_exact(parts):
         found = yield from svd.exactly(parts)
-        values = found.head.values[:rank]
-        right = found.right(0, len(values))
-        lefts = parts.map(_project, right, values)
-    else:
-        found = yield from svd.in_two_reads(parts, rank, seed, keep_images=True)
-        values = found.head.values[:rank]
-        right = found.right(0, len(values))
-        lefts = [
-            task(_left_vectors, list(images), found.factors, len(values)) for images in found.images
-        ]
-    vectors, *left = yield from fetch_all([right, *lefts])
-    # An SVD leaves each component's sign open; fixing it makes results comparable.
-    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
-    return np.concatenate(left) * signs, values, vectors * signs
+        return found, np.zeros(min(target.rank, len(found.head.values)))
+    return (
+        yield from svd.to_tolerance(parts, target.rank, target.tolerance, target.seed, keep_images)
+    )
 
 
-def _project(blocks: Iterable[Array], first_row: int, right: Array, values: Array) -> Array:
-    return np.concatenate([block @ (right / values) for block in blocks])
+def _factors(found: svd.Svd, error: Array) -> Any:
+    return task(signed, found.head.values[: len(error)], found.right(0, len(error)), error)
 
 
-def _left_vectors(images: list[Array], factors: krylov.Factors, rank: int) -> Array:
-    return krylov.combine(images, factors.left[:, :rank])
+def signed(values: Array, right: Array, error: Array) -> Factors:
+    return Factors(values, right * _signs(right), error)
+
+
+def _signs(right: Array) -> Array:
+    """An SVD leaves each component's sign open; fixing it makes results comparable."""
+    return np.asarray(np.sign(right[np.abs(right).argmax(axis=0), np.arange(right.shape[1])]))
+
+
+def project(blocks: Iterable[Array], first_row: int, factors: Factors) -> Array:
+    """These rows of U."""
+    to_left = factors.right / np.where(factors.values > 0, factors.values, 1)
+    least = (
+        np.float64
+        if svd.is_steep(factors.values, int(np.count_nonzero(factors.values)))
+        else np.float32
+    )
+    return np.concatenate(
+        [b @ to_left.astype(np.result_type(b, least), copy=False) for b in blocks]
+    )
+
+
+def _from_images(images: list[Array], factors: krylov.Factors, right: Array) -> Array:
+    return krylov.combine(images, factors.left[:, : right.shape[1]] * _signs(right))
+
+
+def _with_leverage(left: Array, wants_left: bool) -> tuple[Array, Array | None]:
+    return np.vecdot(left, left), left if wants_left else None

@@ -14,6 +14,8 @@ from keyreel.core.arrays import Array
 
 NEGLIGIBLE = 1e-6
 """A singular value below this share of the largest is rounding, and counts as zero."""
+_SLOWEST = 0.8  # ratio of one half read's gain to that of the one before
+_CAUTION, _CROWDING, _LEAST_GAP = 3.0, 0.3, 0.003  # fitted to power-law, flat and stepped spectra
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,8 @@ def _orthonormal(columns: Array) -> Array:
 
 def factors(coefficients: Sequence[Array], energy: float, width: int) -> Factors:
     """The SVD that the reads so far give, from what `extend` returned for each."""
-    size = sum(block.shape[1] for block in coefficients)
-    projected = np.hstack(
-        [np.pad(c, ((0, len(coefficients[-1]) - len(c)), (0, 0))) for c in coefficients]
-    )
-    projected[:size] = np.triu(projected[:size]) + np.triu(projected[:size], 1).T
+    projected = _projected(coefficients)
+    size = projected.shape[1]
     whitening, shift = _inverse_root(projected[:size])
     root = (projected + shift * np.eye(*projected.shape)) @ whitening
     squares, rotation = np.linalg.eigh(root.T @ root)
@@ -103,6 +102,43 @@ def factors(coefficients: Sequence[Array], energy: float, width: int) -> Factors
     probes = coefficients[0].shape[1]
     multiplicity = np.square(right[:probes]).sum(axis=0) * width / probes
     return Factors(values, right, left, multiplicity, _tail_sums(values, multiplicity, energy))
+
+
+def _projected(coefficients: Sequence[Array]) -> Array:
+    """XᵀX times the directions that have been read, in the basis."""
+    projected = np.hstack(
+        [np.pad(c, ((0, len(coefficients[-1]) - len(c)), (0, 0))) for c in coefficients]
+    )
+    size = projected.shape[1]
+    projected[:size] = np.triu(projected[:size]) + np.triu(projected[:size], 1).T
+    return projected
+
+
+def errors(coefficients: Sequence[Array], found: Factors, rank: int) -> Array:
+    """The relative error of each leading value, from how its last gains have been shrinking.
+
+    Ritz values lie half a read behind Nyström's, and both rise towards the truth.
+    """
+    projected, values = _projected(coefficients), found.values[:rank]
+    size, earlier = projected.shape[1], projected.shape[1] - coefficients[-1].shape[1]
+
+    def shortfall(count: int) -> Array:
+        squares = np.linalg.eigvalsh(projected[:count, :count])[::-1][:rank].clip(min=0)
+        return np.asarray(
+            (1 - np.sqrt(np.pad(squares, (0, rank - len(squares)))) / values).clip(min=0)
+        )
+
+    gain = shortfall(size)
+    rate = np.minimum(np.sqrt(gain / np.maximum(shortfall(earlier) - gain, 1e-300)), _SLOWEST)
+    # Values that crowd together converge more slowly than their last gains suggest.
+    beyond = found.values[min(len(found.values) - 1, (rank + coefficients[0].shape[1]) // 2)]
+    gap = (1 - np.square(beyond / values)).clip(min=_LEAST_GAP)
+    return np.asarray(gain * np.maximum(_CAUTION * rate / (1 - rate), _CROWDING / gap))
+
+
+def rounding(values: Array, dtype: str) -> Array:
+    """The relative error that products of this precision leave in each singular value."""
+    return np.asarray(np.finfo(dtype).eps * (1 + np.square(values[:1] / values) / 8))
 
 
 def _inverse_root(gram: Array) -> tuple[Array, float]:

@@ -1,5 +1,6 @@
 """The out-of-core SVD on Dask: a few reads of the matrix, in parts, with memory flat in its rows."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,10 +11,10 @@ import numpy as np
 from dask.delayed import Delayed
 
 from keyreel.core.arrays import Array
-from keyreel.core.steps import Step, Steps, reduction, task, tasks
+from keyreel.core.steps import Step, Steps, fetch, reduction, task, tasks
 from keyreel.core.timing import timed
 from keyreel.linalg import exact, krylov
-from keyreel.store.matrix import Blocks, Matrix
+from keyreel.store.matrix import Matrix
 
 EXACT_UP_TO = 2048
 """Features, or frames that fit in one task, for which the Gram matrix is cheaper and exact."""
@@ -22,6 +23,8 @@ _ONE_TASK_VALUES = 16 << 20
 _PART_VALUES = 40 << 20
 _MOST_PARTS = 64
 _STEEP = 3e-3  # float32 products lose singular values below this share of the largest
+_SINGLE_PRECISION = 1e-5  # the least tolerance that float32 products reach
+_MOST_READS = 24
 _WIDE_BLOCK = 128
 _SETTLED = 1e-6
 _LARGE_VALUES = 24 << 20
@@ -38,12 +41,12 @@ class Parts:
     @classmethod
     def of(cls, matrix: Matrix) -> "Parts":
         rows, width = matrix.shape
-        blocks = math.ceil(rows / matrix.block_rows)
-        count = min(blocks, _MOST_PARTS, 2 * round(rows * width / (2 * _PART_VALUES) + 0.3) or 1)
-        starts = [part * blocks // count * matrix.block_rows for part in range(count)]
-        groups = [
-            Blocks(matrix, range(a, b)) for a, b in zip(starts, [*starts[1:], rows], strict=True)
-        ]
+        edges = matrix.block_starts()
+        count = min(
+            len(edges), _MOST_PARTS, 2 * round(rows * width / (2 * _PART_VALUES) + 0.3) or 1
+        )
+        starts = [edges[part * len(edges) // count] for part in range(count)]
+        groups = [matrix.blocks(range(a, b)) for a, b in itertools.pairwise([*starts, rows])]
         return cls(groups, starts, matrix.shape)
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Delayed]:
@@ -95,7 +98,7 @@ def is_exact(parts: Parts) -> bool:
 def exactly(parts: Parts, weights: Any = None) -> Steps[Svd]:
     """Every singular value of a matrix for which `is_exact` holds, in one read."""
     rows, width = parts.shape
-    grams = parts.map(_gram, weights) if rows > width or rows * width > _ONE_TASK_VALUES else []
+    grams = parts.map(gram, weights) if rows > width or rows * width > _ONE_TASK_VALUES else []
     found = (
         task(exact.from_gram, reduction(sum, grams))
         if grams
@@ -106,7 +109,7 @@ def exactly(parts: Parts, weights: Any = None) -> Steps[Svd]:
 
 
 @timed("svd")
-def _gram(blocks: Iterable[Array], first_row: int, weights: Array | None) -> Array:
+def gram(blocks: Iterable[Array], first_row: int, weights: Array | None) -> Array:
     return exact.gram(weighted(blocks, first_row, weights))
 
 
@@ -137,7 +140,9 @@ class _Lanczos:
     def size(self) -> int:
         return min(self.reads * self._block, self._parts.shape[1])
 
-    def advance(self, reads: int, progress: float, estimate: bool = False) -> Steps[Svd]:
+    def advance(
+        self, reads: int, progress: float, estimate: bool = False, trusted: int = 0
+    ) -> Steps[Svd]:
         """Read the matrix this many more times, and factor what is then known."""
         if not self._basis:
             _, self._basis = yield Step([], [self._start])
@@ -146,9 +151,17 @@ class _Lanczos:
                 yield from self._read(progress / reads)
         found = task(krylov.factors, list(self._coefficients), self._energy, self._parts.shape[1])
         (head,), (factors,) = yield Step(
-            [task(_head, found, self.size, self._block, self._parts.shape, estimate)], [found]
+            [task(_head, found, self.size, self._block, self._parts.shape, estimate, trusted)],
+            [found],
         )
         return Svd(head, list(self._basis), factors, self._images)
+
+    def errors(self, found: Svd, rank: int) -> Steps[Array]:
+        """The estimated relative error of each of the leading values."""
+        error: Array = yield from fetch(
+            task(krylov.errors, list(self._coefficients), found.factors, rank)
+        )
+        return error
 
     def _read(self, progress: float) -> Steps[None]:
         products = self._parts.map(_multiply, self._weights, self._basis[-1], self._keep_images)
@@ -187,29 +200,56 @@ def _add_products(results: list[tuple[Array, object, float]]) -> tuple[Array, No
 
 
 def _head(
-    factors: krylov.Factors, size: int, block: int, shape: tuple[int, int], estimate: bool
+    factors: krylov.Factors,
+    size: int,
+    block: int,
+    shape: tuple[int, int],
+    estimate: bool,
+    trusted: int,
 ) -> Head:
     """A third of a Krylov space has converged; all of it has once it holds the whole matrix."""
     if len(factors.values) < size or size >= min(shape[1], shape[0] + block):
         return Head(factors.values[: min(shape)], 0.0, True)
     if estimate:
         return Head(*krylov.estimated_head(factors), False)
-    return Head(factors.values[: size // 3], float(factors.tail_sum[size // 3]), False)
+    count = max(size // 3, trusted)
+    return Head(factors.values[:count], float(factors.tail_sum[count]), False)
 
 
-def _is_steep(values: Array, needed: int) -> bool:
+def is_steep(values: Array, needed: int) -> bool:
     return bool(len(values) and (needed > len(values) or values[needed - 1] < _STEEP * values[0]))
 
 
-def in_two_reads(parts: Parts, rank: int, seed: int, keep_images: bool = False) -> Steps[Svd]:
-    """The leading `rank` components, at least as well as two power iterations give them."""
+def to_tolerance(
+    parts: Parts, rank: int, tolerance: float, seed: int, keep_images: bool = False
+) -> Steps[tuple[Svd, Array]]:
+    """The leading `rank` components with their estimated errors. Two reads are the fewest."""
     block = min(parts.shape[1], 16 * math.ceil((1.35 * rank + 24) / 16))
-    for dtype in ("float32", "float64"):
+    for dtype in ("float32", "float64") if tolerance >= _SINGLE_PRECISION else ("float64",):
         start = task(krylov.first_directions, parts.shape[1], block, seed, dtype)
-        svd = yield from _Lanczos(parts, None, start, block, keep_images).advance(2, 0.45)
-        if not _is_steep(svd.head.values, rank):
-            break
-    return svd
+        lanczos = _Lanczos(parts, None, start, block, keep_images)
+        while True:
+            found = yield from lanczos.advance(
+                1 + lanczos.reads // 5 if lanczos.reads else 2, 0.3, trusted=rank
+            )
+            values = found.head.values[:rank]
+            noise = krylov.rounding(values, dtype)
+            if dtype == "float32" and (
+                is_steep(values, rank) or noise.max(initial=0) > tolerance / 2
+            ):
+                break
+            error = (
+                noise
+                if found.head.whole
+                else noise + (yield from lanczos.errors(found, len(values)))
+            )
+            if (
+                found.head.whole
+                or error.max(initial=0) <= tolerance
+                or lanczos.reads >= _MOST_READS
+            ):
+                return found, error
+    raise AssertionError("float64 always returns")
 
 
 def until_settled(
@@ -239,7 +279,7 @@ def until_settled(
             )
             values, count = svd.head.values, (yield from needed(svd.head))
             inside = count < 0.9 * len(values) or svd.head.whole
-            if dtype == "float32" and inside and _is_steep(values, max(count, 1)):
+            if dtype == "float32" and inside and is_steep(values, max(count, 1)):
                 break
             settled = count <= min(len(before), len(values)) and np.allclose(
                 before[:count], values[:count], _SETTLED, 0

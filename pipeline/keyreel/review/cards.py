@@ -55,8 +55,10 @@ class Counts(Struct, kw_only=True):
 
 def is_quiet(result: Recording) -> bool:
     """It was read whole and summarized, its camera worked, and nothing happened."""
-    is_summarized = result.status == "ok" and result.summary is not None
-    return is_summarized and not (result.keyframes or result.hits or result.message)
+    is_summarized = result.status == "ok" and bool(result.summary and not result.summary.is_share)
+    return is_summarized and not (
+        result.keyframes or result.events or result.hits or result.message
+    )
 
 
 class Card(Struct, kw_only=True):

@@ -171,6 +171,6 @@ def _write_action_pages(
             tables=tables_folder,
         )
         files.write(f"{out}/{pages.action_page(action)}", page.encode())
-    for action in set(msgspec.json.decode(catalog.get("actions", "[]"))) - hit_counts.keys():
+    for action in set(catalog.actions()) - hit_counts.keys():
         files.remove(f"{out}/{pages.action_page(action)}")
     catalog.set("actions", msgspec.json.encode(sorted(hit_counts)).decode())

@@ -63,7 +63,7 @@ def _write(
 ) -> None:
     running = xxhash.xxh3_64()
     with files.replacing(f"{out}/{name}", durable=True) as file:
-        for content in map(_encoded, itertools.chain([[header]], blocks)):
+        for content in map(encoded, itertools.chain([[header]], blocks)):
             running.update(content)
             file.write(content)
         old = _set_aside_if_edited(catalog, out, name, running.hexdigest())
@@ -89,7 +89,7 @@ def _set_aside_if_edited(catalog: Catalog, out: str, name: str, new_hash: str) -
     return found
 
 
-def _encoded(rows: Iterable[Iterable[object]]) -> bytes:
+def encoded(rows: Iterable[Iterable[object]]) -> bytes:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     text = io.StringIO()
     csv.writer(text).writerows(

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from keyreel.core import files
 from keyreel.core.errors import KeyreelError
-from keyreel.core.records import MATRIX_FOLDER, NOT_A_FILE, Source
+from keyreel.core.records import ARRAYS, MATRIX_FOLDER, NOT_A_FILE, Source
 from keyreel.store import root
 from keyreel.store.lock import LOCK_NAME
 
@@ -30,7 +30,7 @@ _SYSTEM_FOLDERS = (
     "System Volume Information",
     "__MACOSX",
 )
-_OUR_FOLDERS = ("stills", "recaps")
+_OUR_FOLDERS = ("stills", "recaps", ARRAYS)
 _RECAP_ENDING = re.compile(r"(\.day\d*)?\.mp4$")
 
 
@@ -46,8 +46,8 @@ class Listing:
         self.problems[path] = message
 
 
-def gather(inputs: Sequence[files.PathLike]) -> Listing:
-    """Everything that the inputs name, once each. It is an error if that is nothing."""
+def gather(inputs: Sequence[files.PathLike], every: bool = False) -> Listing:
+    """Everything that the inputs name, once each. It is an error if none, or not `every` one, can be read."""
     paths = list(dict.fromkeys(map(files.absolute, inputs)))
     if not paths:
         raise KeyreelError("No input was given. Name a video, a folder or a matrix.")
@@ -59,7 +59,7 @@ def gather(inputs: Sequence[files.PathLike]) -> Listing:
         whole.problems |= listing.problems
     _part_names(listings)
     whole.sources = [source for listing in listings for source in listing.sources]
-    if len(whole.sources) == len(whole.problems):
+    if len(whole.sources) == len(whole.problems) or (every and whole.problems):
         raise KeyreelError(
             "\n".join(f"{path}: {message}" for path, message in whole.problems.items())
             or f"No videos or matrices in {', '.join(paths)} ({whole.passed_over} other files). "

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import msgspec
+
 from keyreel.core.arrays import Array
 from keyreel.core.errors import VideoError
-from keyreel.core.records import Footage, Interval
+from keyreel.core.records import Footage, Interval, Recording
 from keyreel.stages.request import Request
+from keyreel.store import reuse
 from keyreel.store.matrix import Matrix
 from keyreel.store.table import Table
 from keyreel.video import helper, index
@@ -25,6 +28,13 @@ class Video:
     footage: Footage
     packets: Table
     timeout_s: float
+
+    @classmethod
+    def stored(cls, recording: Recording, out: str, timeout_s: float) -> "Video | None":
+        """A recording's video by its stored index, if there is one."""
+        if (packets := reuse.latest(recording.groups_under(out), "index")) is None:
+            return None
+        return cls(recording.path, msgspec.convert(packets.notes, Footage), packets, timeout_s)
 
     def run(self, places: range) -> index.PacketRun:
         rows = self.packets.read("packets", places.start, places.stop)

@@ -19,11 +19,13 @@ STAGES: list[type[Stage]] = [
         "custom.stage:Custom",
         "points.stage:Points",
         "foreground.stage:Foreground",
+        "snapshots.stage:Snapshots",
         "events.stage:Events",
         "actions.stage:Actions",
         "actions.stage:Support",
         "keyframes.stage:Keyframes",
         "stills.stage:Stills",
+        "corpus.stage:Closeups",
         "actions.stage:Evidence",
         "exports.stage:Exports",
     )

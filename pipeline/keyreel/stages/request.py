@@ -32,6 +32,8 @@ class Request:
     models: tuple[ModelFile, ...] = ()
     favoured: ModelFile | None = None
     timeout_s: float = 60.0
+    packs_clips: bool = True
+    """Whether a clip with nothing to show is stored as one file."""
 
     @property
     def regions(self) -> "Regions":

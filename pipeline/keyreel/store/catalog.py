@@ -89,15 +89,20 @@ class Catalog:
         """Nothing is committed once a change has been cut off half-way, as by a signal."""
         if self._connections[0].in_transaction and not self._changing:
             self.set("commits", self.get("commits", 0) + 1)
-            with sqlite_errors(), self._as_one():
+            with sqlite_errors(), self.as_one():
                 for connection in self._connections:
                     connection.commit()
 
     @contextlib.contextmanager
-    def _as_one(self) -> Iterator[None]:
+    def as_one(self) -> Iterator[None]:
+        """Changes that are committed together or not at all."""
         self._changing += 1
         yield
         self._changing -= 1
+
+    @property
+    def is_in_memory(self) -> bool:
+        return not self.query("PRAGMA database_list")[0][2]
 
     def close(self) -> None:
         for connection in self._connections:
@@ -107,11 +112,11 @@ class Catalog:
         with sqlite_errors():
             return self._connections[0].execute(sql, values).fetchall()
 
-    def _change(self, sql: str, *values: object) -> None:
-        self._change_many(sql, [values])
+    def change(self, sql: str, *values: object) -> None:
+        self.change_many(sql, [values])
 
-    def _change_many(self, sql: str, all_values: Sequence[Row]) -> None:
-        with sqlite_errors(), self._as_one():
+    def change_many(self, sql: str, all_values: Sequence[Row]) -> None:
+        with sqlite_errors(), self.as_one():
             for connection in self._connections if all_values else ():
                 connection.executemany(sql, all_values)
 
@@ -121,7 +126,7 @@ class Catalog:
 
     def set(self, key: str, value: object) -> None:
         if self.get(key) != value:
-            self._change("REPLACE INTO meta VALUES (?, ?)", key, value)
+            self.change("REPLACE INTO meta VALUES (?, ?)", key, value)
 
     # Recordings
 
@@ -158,6 +163,16 @@ class Catalog:
     def of_day(self, camera: str, day: str) -> list[Recording]:
         return self.where("camera = ? AND day = ? ORDER BY video, number", camera, day)
 
+    def with_results(self, camera: str, day: str) -> list[Recording]:
+        """Those of a day that have events, key-frames or hits."""
+        some = (
+            f"EXISTS (SELECT 1 FROM {t} WHERE recording = number)"
+            for t in ("events", "keyframes", "hits")
+        )
+        return self.where(
+            f"camera = ? AND day = ? AND ({' OR '.join(some)}) ORDER BY video, number", camera, day
+        )
+
     def beside(self, camera: str, day: str) -> tuple[Recording | None, Recording | None]:
         """The camera's last recording with a clock that began before this day, and its first after it."""
         before, after = (
@@ -177,6 +192,9 @@ class Catalog:
 
     def dismiss(self, camera: str, run: int) -> None:
         self.set("dismissed", msgspec.json.encode(self.dismissed() | {camera: run}).decode())
+
+    def knows(self, video: str) -> bool:
+        return bool(self.query("SELECT 1 FROM recordings WHERE video = ? LIMIT 1", video))
 
     def of_file(self, video: str, path: str) -> list[Recording]:
         """Those that have had this name or this path, the latest first."""
@@ -211,17 +229,17 @@ class Catalog:
 
     def put(self, recording: Recording, *, is_news: bool = True, is_shown: bool = True) -> None:
         """Add a recording or replace it. Unless the change `is_shown`, no page is written anew."""
-        with self._as_one():
+        with self.as_one():
             self._put(recording, is_news, is_shown)
 
     def _put(self, recording: Recording, is_news: bool, is_shown: bool) -> None:
         row, parts = rows.of(recording)
         old = next(self.with_ids([recording.id]), None)
         number = self._delete_rows(recording.id) if old else self._next_number()
-        self._change(f"INSERT INTO recordings VALUES (?, {_marks(row)})", number, *row)
+        self.change(f"INSERT INTO recordings VALUES (?, {_marks(row)})", number, *row)
         for name, found in parts.items():
             numbered = [(number, position, *each) for position, each in enumerate(found)]
-            self._change_many(f"INSERT INTO {name} VALUES ({_marks(*numbered[:1])})", numbered)
+            self.change_many(f"INSERT INTO {name} VALUES ({_marks(*numbered[:1])})", numbered)
         if not is_shown:
             return
         used = recording.files() | _own_paths(recording)
@@ -229,7 +247,7 @@ class Catalog:
         self.mark_used(used)
         for each in filter(None, (old, recording)):
             self._touch_days(each)
-        self._change(
+        self.change(
             "INSERT INTO unpublished VALUES (?, ?) "
             "ON CONFLICT (id) DO UPDATE SET is_news = is_news OR excluded.is_news",
             recording.id,
@@ -238,10 +256,10 @@ class Catalog:
 
     def remove(self, recording: Recording) -> None:
         """Take it off the record. Its files and features go when the pages no longer show them."""
-        with self._as_one():
+        with self.as_one():
             self._delete_rows(recording.id)
             self.set("recordings", len(self) - 1)
-            self._change("DELETE FROM unpublished WHERE id = ?", recording.id)
+            self.change("DELETE FROM unpublished WHERE id = ?", recording.id)
             self.mark_unused(recording.files() | _own_paths(recording))
             self._touch_days(recording)
 
@@ -255,10 +273,14 @@ class Catalog:
 
     def _delete_rows(self, recording_id: str) -> int:
         number: int = self.query("SELECT number FROM recordings WHERE id = ?", recording_id)[0][0]
-        self._change("DELETE FROM recordings WHERE number = ?", number)
+        self.change("DELETE FROM recordings WHERE number = ?", number)
         for name in PARTS:
-            self._change(f"DELETE FROM {name} WHERE recording = ?", number)
+            self.change(f"DELETE FROM {name} WHERE recording = ?", number)
         return number
+
+    def actions(self) -> list[str]:
+        """Those that were searched for, as of the latest publication."""
+        return list(msgspec.json.decode(self.get("actions", "[]")))
 
     def best_hits(self, action: str, count: int) -> list[tuple[str, str]]:
         """The ids of each one's recording and of itself."""
@@ -287,8 +309,8 @@ class Catalog:
     def touch_day(self, camera: str, day: str) -> None:
         if (camera, day) not in self._touched:
             self._touched.add((camera, day))
-            self._change("INSERT OR IGNORE INTO cameras VALUES (?)", camera)
-            self._change("REPLACE INTO days VALUES (?, ?, NULL)", camera, day)
+            self.change("INSERT OR IGNORE INTO cameras VALUES (?)", camera)
+            self.change("REPLACE INTO days VALUES (?, ?, NULL)", camera, day)
 
     def changed_days(self) -> list[tuple[str, str]]:
         return self.query("SELECT camera, day FROM days WHERE card IS NULL ORDER BY 1, 2")
@@ -300,21 +322,21 @@ class Catalog:
         """None takes a day that has no recordings left off the record."""
         self._touched.discard((camera, day))
         if card is not None:
-            self._change("REPLACE INTO days VALUES (?, ?, ?)", camera, day, card)
+            self.change("REPLACE INTO days VALUES (?, ?, ?)", camera, day, card)
             return
-        self._change("DELETE FROM days WHERE camera = ? AND day = ?", camera, day)
+        self.change("DELETE FROM days WHERE camera = ? AND day = ?", camera, day)
         if not self.query("SELECT 1 FROM days WHERE camera = ? LIMIT 1", camera):
-            self._change("DELETE FROM cameras WHERE name = ?", camera)
+            self.change("DELETE FROM cameras WHERE name = ?", camera)
 
     def unpublished(self) -> dict[str, bool]:
         """By id, whether each is news."""
         return dict(self.query("SELECT * FROM unpublished"))
 
     def mark_unused(self, paths: Iterable[str]) -> None:
-        self._change_many("INSERT OR IGNORE INTO unused VALUES (?)", [(each,) for each in paths])
+        self.change_many("INSERT OR IGNORE INTO unused VALUES (?)", [(each,) for each in paths])
 
     def mark_used(self, paths: Iterable[str]) -> None:
-        self._change_many("DELETE FROM unused WHERE path = ?", [(each,) for each in paths])
+        self.change_many("DELETE FROM unused WHERE path = ?", [(each,) for each in paths])
 
     def unused(self) -> list[str]:
         """Relative to OUT, or absolute. A folder ends in a slash."""
@@ -322,7 +344,7 @@ class Catalog:
 
     def mark_published(self) -> None:
         for name in ("unpublished", "unused"):
-            self._change(f"DELETE FROM {name}")
+            self.change(f"DELETE FROM {name}")
 
     # Recaps of days
 
@@ -334,25 +356,25 @@ class Catalog:
 
     def put_recap(self, camera: str, day: str, recap: Recap) -> None:
         moments = msgspec.json.encode(recap.moments).decode()
-        self._change("REPLACE INTO recaps VALUES (?, ?, ?, ?)", recap.path, camera, day, moments)
+        self.change("REPLACE INTO recaps VALUES (?, ?, ?, ?)", recap.path, camera, day, moments)
         self.mark_used([recap.path])
         self.touch_day(camera, day)
 
     def remove_recap(self, path: str) -> None:
-        self._change("DELETE FROM recaps WHERE path = ?", path)
+        self.change("DELETE FROM recaps WHERE path = ?", path)
         self.mark_unused([path])
 
     # Runs
 
     def begin_run(self, command: str, began: datetime, log: str = "") -> int:
         number = int(self.query("SELECT coalesce(max(id), 0) + 1 FROM runs")[0][0])
-        self._change(
+        self.change(
             "INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", number, command, began.isoformat(), log
         )
         return number
 
     def finish_run(self, number: int, record: str) -> None:
-        self._change("UPDATE runs SET record = ? WHERE id = ?", record, number)
+        self.change("UPDATE runs SET record = ? WHERE id = ?", record, number)
 
     def last_finished_run(self) -> tuple[int, dict[str, Any]]:
         """Its id and its record; 0 and nothing if there is none."""
@@ -377,6 +399,7 @@ def _own_paths(recording: Recording) -> set[str]:
         recording.page,
         f"stills/{recording.folder}/",
         *(f"{each}/" for each in recording.groups),
+        *([recording.saved_array] if recording.saved_array else []),
     }
 
 

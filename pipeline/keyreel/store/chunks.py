@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numcodecs import Zstd
 
-from keyreel.core import files
 from keyreel.core.arrays import Array
+from keyreel.store.medium import Medium
 
 _CODEC = {"level": 1, "checksum": True}
 
@@ -22,15 +22,16 @@ class StoredArray:
     dtype: str
     shape: tuple[int, ...]
     chunk_rows: int
+    medium: Medium
 
     @classmethod
-    def open(cls, path: str) -> "StoredArray | None":
+    def open(cls, path: str, medium: Medium) -> "StoredArray | None":
         """The array as its own metadata describes it, or None if that is missing or damaged."""
         try:
-            found = msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")
+            found = msgspec.json.decode(medium.read(f"{path}/zarr.json") or b"")
             shape = msgspec.convert(found["shape"], tuple[int, ...])
             chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
-            array = cls(path, np.dtype(found["data_type"]).name, shape, chunk_rows)
+            array = cls(path, np.dtype(found["data_type"]).name, shape, chunk_rows, medium)
             sound = chunk_rows > 0 and min(shape) >= 0 and array._structure.items() <= found.items()
         except (ValueError, LookupError, TypeError, SyntaxError):
             return None
@@ -60,21 +61,25 @@ class StoredArray:
     def rows_of(self, chunk: int) -> range:
         return range(chunk * self.chunk_rows, min(self.shape[0], (chunk + 1) * self.chunk_rows))
 
+    def paths(self) -> list[str]:
+        chunks = self.chunks_of(range(self.shape[0]))
+        return [f"{self.path}/zarr.json", *map(self._chunk_path, chunks)]
+
     def create(self, dimensions: list[str], attributes: dict[str, str]) -> None:
-        files.remove_tree(self.path)
+        self.medium.remove_tree(self.path)
         names = {"dimension_names": dimensions, "attributes": attributes}
-        files.write(f"{self.path}/zarr.json", msgspec.json.encode(self._structure | names))
+        self.medium.write(f"{self.path}/zarr.json", msgspec.json.encode(self._structure | names))
 
     def write(self, chunk: int, values: Array) -> None:
         whole = np.zeros((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
         whole[: len(values)] = values
-        files.write(self._chunk_path(chunk), Zstd(**_CODEC).encode(whole))
+        self.medium.write(self._chunk_path(chunk), Zstd(**_CODEC).encode(whole))
 
     def read(self, chunk: int) -> Array | None:
         """The chunk's rows, or None if it is missing or damaged."""
         try:
             whole = np.empty((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
-            Zstd().decode(files.read(self._chunk_path(chunk)) or b"?", out=whole)
+            Zstd().decode(self.medium.read(self._chunk_path(chunk)) or b"?", out=whole)
         except (ValueError, RuntimeError, MemoryError):
             return None
         return whole[: len(self.rows_of(chunk))]

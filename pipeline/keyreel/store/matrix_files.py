@@ -2,6 +2,8 @@
 
 import base64
 import math
+import warnings
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,9 @@ from numpy.lib import format as npy
 
 from keyreel.core import files
 from keyreel.core.arrays import Array
+from keyreel.core.errors import VideoError
+
+_UNIX_FROM_S = 1e9  # a time that starts later is no offset into a video
 
 
 def zarr_store(path: str) -> Any:
@@ -26,7 +31,8 @@ def zarr_store(path: str) -> Any:
 class NpyFile:
     """Read with plain reads: a memory map would count the whole file against a worker's limit."""
 
-    chunk_rows = 1
+    chunk_rows, marks_missing, created = 1, False, ""
+    times: Array | None = None
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -62,8 +68,10 @@ class ZarrFile:
         import zarr
 
         node = zarr.open(zarr_store(path), mode="r")
+        with warnings.catch_warnings(action="ignore"):  # about files that are no arrays
+            members = dict(node.arrays()) if isinstance(node, zarr.Group) else {}
         if isinstance(node, zarr.Group):
-            arrays = {name: array for name, array in node.arrays() if array.ndim == 2}
+            arrays = {name: array for name, array in members.items() if array.ndim == 2}
             if "features" not in arrays and len(arrays) != 1:
                 raise ValueError(f"it has {len(arrays)} 2-D arrays, and none is named 'features'")
             node = arrays["features" if "features" in arrays else next(iter(arrays))]
@@ -76,21 +84,54 @@ class ZarrFile:
         own = node.fill_value if "_ARRAY_DIMENSIONS" in attributes else None
         marks = (attributes.get("_FillValue", own), attributes.get("missing_value"))
         self._missing = [_number(each) for each in marks if each is not None]
+        self.marks_missing = bool(self._missing)
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
             "_ARRAY_DIMENSIONS"
         )
-        self._order = -1 if isinstance(names, list | tuple) and "frame" in names[1:] else 1
+        names = list(names) if isinstance(names, list | tuple) else []
+        self._order = -1 if {"frame", "time"} & {*names[1:]} and names[0] != "frame" else 1
         self.shape, self.dtype = node.shape[:: self._order], node.dtype
         self.chunk_rows = min(node.chunks[:: self._order][0], self.shape[0]) if node.ndim else 1
+        has_time = "time" in members and members["time"].shape == self.shape[:1]
+        self.times: Array | None
+        self.times, self.created = _times(members["time"]) if has_time else (None, "")
 
     def read(self, start: int, stop: int) -> Array:
         wanted = (slice(start, stop), slice(0, self.shape[1]))[:: self._order]
         block = np.asarray(self._array[wanted])
-        if self._missing and (is_missing := np.isin(block, self._missing)).any():
-            block = np.where(is_missing, np.nan, block)
+        block = block if self._order == 1 else block.T
+        # A plain NaN is an error, but xarray also uses it as the mark, which equals nothing.
+        marks = [np.isnan(block) if each != each else block == each for each in self._missing]
+        if marks and (is_missing := np.any(marks, axis=(0, 2))).any():
+            block = np.where(is_missing[:, None], np.nan, block)
         if (self._scale, self._offset) != (1, 0):
             block = block * float(self._scale) + float(self._offset)
-        return block if self._order == 1 else block.T
+        return block
+
+
+def _times(array: Any) -> tuple[Array, str]:
+    """A `time` coordinate in seconds, and when it begins if it holds dates."""
+    values = np.asarray(array[:])
+    if set(array.attrs) & {"units", "scale_factor"}:
+        import xarray
+
+        attributes = {
+            k: v for k, v in array.attrs.items() if k not in ("_FillValue", "coordinates")
+        }
+        stored = xarray.Dataset({"at": ("row", values, attributes)})
+        values = xarray.decode_cf(stored, decode_timedelta=True)["at"].values
+        values = values / 1000 if attributes.get("units") == "ms" else values
+    created = ""
+    if values.dtype.kind == "M":
+        created, values = str(values[0].astype("M8[us]")), values - values[0]
+    seconds = values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values.astype(float)
+    if not (np.isfinite(seconds).all() and (np.diff(seconds) >= 0).all()):
+        raise VideoError(
+            "Its time coordinate goes backwards or has gaps. Sort it by time, or drop time."
+        )
+    if seconds[0] > _UNIX_FROM_S:
+        created = datetime.fromtimestamp(min(seconds[0], 2**33), UTC).isoformat()
+    return seconds - (0 if 0 <= seconds[0] <= _UNIX_FROM_S else seconds[0]), created
 
 
 def _number(value: Any) -> Any:

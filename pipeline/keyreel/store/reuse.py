@@ -6,10 +6,12 @@ Each group belongs to one recording of one output, so that forgetting it takes n
 
 import contextlib
 import posixpath
+from collections.abc import Iterable
 
 from keyreel.core import files
 from keyreel.core.errors import DamagedStoreError
 from keyreel.store import table
+from keyreel.store.medium import medium_for
 from keyreel.store.root import BY_CONTENT
 from keyreel.store.table import Table
 
@@ -27,15 +29,24 @@ def others_like(group: str, content: str) -> list[str]:
     return [f"{store}/{each}" for each in names if each != name]
 
 
-def find(group: str, others: list[str], name: str, fingerprint: str) -> Table | None:
-    """The group's table of this name and fingerprint, copied from another group if need be."""
-    if (own := table.find(path_of(group, name), fingerprint)) is not None:
+def find(group: str, others: list[str], name: str, fingerprint: str, is_held: bool) -> Table | None:
+    """The group's table of this name and fingerprint, copied from another group if need be.
+
+    A group that `is_held` in memory is new, and has none of its own.
+    """
+    if not is_held and (own := table.find(path_of(group, name), fingerprint)) is not None:
         return own
     for other in others:
         if (found := table.find(path_of(other, name), fingerprint)) is not None:
             with contextlib.suppress(DamagedStoreError):
-                return found.copy_to(path_of(group, name))
+                return found.copy_to(path_of(group, name), medium_for(is_held))
     return None
+
+
+def latest(groups: Iterable[str], name: str) -> Table | None:
+    """The table of this name in the first of a recording's groups that has one."""
+    tables = (table.find(path_of(group, name)) for group in groups)
+    return next((each for each in tables if each is not None), None)
 
 
 def path_of(group: str, name: str) -> str:

@@ -8,6 +8,8 @@ import msgspec
 from keyreel.core import files
 from keyreel.core.errors import KeyreelError
 from keyreel.core.version import STORE_FORMAT
+from keyreel.store import packs
+from keyreel.store.medium import DISK, Medium
 
 
 class Versioned(msgspec.Struct):
@@ -28,10 +30,10 @@ def check_format(path: str, found: int) -> None:
         )
 
 
-def read_group(path: str, kind: type[M]) -> M | None:
+def read_group(path: str, kind: type[M], medium: Medium = DISK) -> M | None:
     """The mark of the Keyreel group at this path, if there is a legible one."""
     try:
-        group = msgspec.json.decode(files.read(f"{path}/zarr.json") or b"")
+        group = msgspec.json.decode(medium.read(f"{path}/zarr.json") or b"")
         return msgspec.convert(group["attributes"]["keyreel"], kind)
     except (ValueError, LookupError, TypeError):
         return None
@@ -50,9 +52,9 @@ def format_of(path: str) -> int | None:
     return None if mark is None else mark.format
 
 
-def write_group(path: str, mark: object) -> None:
+def write_group(path: str, mark: object, medium: Medium = DISK) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"keyreel": mark}}
-    files.write(f"{path}/zarr.json", msgspec.json.encode(group))
+    medium.write(f"{path}/zarr.json", msgspec.json.encode(group))
 
 
 def prepare(path: str) -> None:
@@ -85,9 +87,12 @@ def remove_group(path: str) -> None:
     """Delete a recording's folder of pictures or of features, and any note of it under its content."""
     store, name = posixpath.split(path)
     assert files.is_slug(name), path
-    index = read_group(f"{path}/index", _Index)
+    index = read_group(f"{path}/index", _Index) or read_group(
+        f"{path}/index", _Index, packs.holding(f"{path}/index")
+    )
     if index is not None and (content := index.notes.get("content")):
         note = f"{store}/{BY_CONTENT}/{posixpath.basename(content['hash'])}"
         if (files.read(note) or b"").split() == [name.encode()]:
             files.remove(note)
+    files.remove(path + packs.SUFFIX)
     files.remove_tree(path)

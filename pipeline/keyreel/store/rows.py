@@ -16,7 +16,10 @@ PARTS = ("events", "keyframes", "findings", "hits")
 COLUMNS = tuple(
     "id video camera source path file stamp status message duration_s started skipped_s store run".split()
 )
-_EVENT = ("id", "start_s", "end_s", "frame", "time_s", "confidence", "image", "stays")
+_EVENT = tuple(
+    "id start_s end_s frame time_s confidence image closeup label label_confidence look embedder "
+    "embedding stays".split()
+)
 _KEYFRAME = ("frame", "time_s", "start_s", "end_s", "score", "image")
 _FINDING = ("action", "score", "detected", "model", "model_fingerprint")
 _HIT = ("id", "start_s", "end_s", "score", "peak_s", "image")
@@ -49,7 +52,7 @@ def of(recording: Recording) -> tuple[Row, dict[str, list[Row]]]:
         "keyframes": [(*_values(k, _KEYFRAME), *(k.box or _NO_BOX)) for k in recording.keyframes],
         "findings": [_values(each, _FINDING) for each in findings],
         "hits": [
-            (number, finding.action, *_values(hit, _HIT))
+            (number, finding.action, *_values(hit, _HIT), _clock_time(recording, hit))
             for number, finding in enumerate(findings)
             for hit in finding.hits
         ],
@@ -118,7 +121,7 @@ def _dated(recording: Recording) -> float:
     return latest if latest > recording.first_seen - _PLAUSIBLE_AGE_S else recording.first_seen
 
 
-def _clock_time(recording: Recording, event: Event) -> str | None:
+def _clock_time(recording: Recording, event: Event | Hit) -> str | None:
     moment = clock.after(recording.started, event.start_s, recording.timezone)
     return moment.isoformat(timespec="milliseconds") if moment else None
 

@@ -23,6 +23,7 @@ CREATE INDEX unlisted ON recordings (source, dated) WHERE file IN ('gone', 'repl
 CREATE TABLE events (
     recording INTEGER REFERENCES recordings, position INTEGER,
     id TEXT, start_s REAL, end_s REAL, frame INTEGER, time_s REAL, confidence REAL, image TEXT,
+    closeup TEXT, label TEXT, label_confidence REAL, look BLOB, embedder TEXT, embedding BLOB,
     stays INTEGER,
     "left" REAL, top REAL, "right" REAL, bottom REAL,
     track TEXT,  -- JSON
@@ -47,10 +48,30 @@ CREATE TABLE findings (
 CREATE TABLE hits (
     recording INTEGER REFERENCES recordings, position INTEGER,
     finding INTEGER,  -- its position
-    action TEXT, id TEXT, start_s REAL, end_s REAL, score REAL, peak_s REAL, image TEXT,
+    action TEXT, id TEXT, start_s REAL, end_s REAL, score REAL, peak_s REAL, image TEXT, started TEXT,
     PRIMARY KEY (recording, position)
 ) WITHOUT ROWID;
 CREATE INDEX by_score ON hits (action, score DESC);
+
+-- The next three follow from the events and hits, and are made again for each day that changes.
+CREATE TABLE event_index (
+    camera TEXT, day TEXT, id TEXT, recording TEXT,
+    began TEXT, ended TEXT,  -- on the pages' clock
+    action TEXT, label TEXT, unusual REAL, reason TEXT,
+    cells INTEGER,  -- as bits, the cells of a 9 x 7 grid that its track may touch
+    PRIMARY KEY (camera, day, id)
+) WITHOUT ROWID;
+
+CREATE TABLE descriptors (
+    camera TEXT, day TEXT,
+    key TEXT,  -- empty, or the revision of the model whose embeddings these are
+    judged_by INTEGER,  -- events in the history when they were last scored
+    ids TEXT, rows BLOB,  -- end to end; signed bytes
+    PRIMARY KEY (camera, day, key)
+);
+CREATE INDEX by_history ON descriptors (camera, key, judged_by);
+
+CREATE TABLE histories (camera TEXT, key TEXT, gram BLOB, PRIMARY KEY (camera, key));
 
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY, command TEXT, began TEXT, log TEXT,
@@ -84,16 +105,27 @@ FROM recordings r CROSS JOIN keyframes k ON k.recording = number;
 
 CREATE VIEW events_table AS
 SELECT e.id AS event, camera, video, start_s, coalesce(json_extract(whole, '$.end_s'), end_s) AS end_s,
-    coalesce(e.started, '') AS started, '' AS label,
-    coalesce(json_extract(whole, '$.confidence'), confidence) AS confidence, NULL AS unusual,
+    coalesce(e.started, '') AS started, coalesce(json_extract(whole, '$.label'), label) AS label,
+    coalesce(json_extract(whole, '$.label_confidence'), label_confidence,
+        json_extract(whole, '$.confidence'), confidence) AS confidence,
+    (SELECT unusual FROM event_index x WHERE (x.camera, x.day, x.id) = (r.camera, r.day, e.id)) AS unusual,
     coalesce(json_extract(whole, '$.box[0]'), "left") AS "left",
     coalesce(json_extract(whole, '$.box[1]'), top) AS top,
     coalesce(json_extract(whole, '$.box[2]'), "right") AS "right",
     coalesce(json_extract(whole, '$.box[3]'), bottom) AS bottom,
     coalesce(json_extract(whole, '$.image'), image) AS image,
+    coalesce((SELECT reason FROM event_index x WHERE (x.camera, x.day, x.id) = (r.camera, r.day, e.id)), '')
+        AS reason,
+    coalesce(json_extract(whole, '$.track'), track) AS _track, r.id AS _id,
     camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
 FROM recordings r CROSS JOIN events e ON e.recording = number
 WHERE whole IS NULL OR json_extract(whole, '$.id') = e.id;
+
+CREATE VIEW hit_events AS
+SELECT h.id AS event, camera, video, start_s, end_s, coalesce(h.started, '') AS started, action AS label,
+    score AS confidence, NULL AS unusual, NULL AS "left", NULL AS top, NULL AS "right", NULL AS bottom,
+    image, '' AS reason, r.id AS _id
+FROM recordings r CROSS JOIN hits h ON h.recording = number;
 
 CREATE VIEW actions_table AS
 SELECT video, action, score, CASE WHEN detected THEN 'true' ELSE 'false' END AS detected,

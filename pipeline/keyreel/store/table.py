@@ -8,7 +8,7 @@ late by a dead run is noticed when it is read. Reading never writes.
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -16,12 +16,13 @@ import msgspec
 import numpy as np
 import xxhash
 
-from keyreel.core import files
 from keyreel.core.arrays import Array, Rows, row_count
 from keyreel.core.columns import Column
 from keyreel.core.errors import DamagedStoreError
 from keyreel.core.version import STORE_FORMAT
+from keyreel.store import packs
 from keyreel.store.chunks import StoredArray
+from keyreel.store.medium import DISK, Medium
 from keyreel.store.root import Versioned, check_format, read_group, write_group
 
 Checksums: TypeAlias = dict[int, dict[str, str]]
@@ -52,12 +53,13 @@ class Table:
     checksums: Mapping[str, list[str]]
     length: int
     notes: Any
+    medium: Medium = DISK
 
     def __len__(self) -> int:
         return self.length
 
     def array(self, name: str) -> StoredArray:
-        array = StoredArray.open(f"{self.path}/{name}")
+        array = StoredArray.open(f"{self.path}/{name}", self.medium)
         if array is None or len(array.chunks_of(range(array.shape[0]))) != len(
             self.checksums[name]
         ):
@@ -84,16 +86,14 @@ class Table:
         values, ends = self.read(name), np.cumsum(self.read(f"{name}_count"))
         return [values[start:stop] for start, stop in itertools.pairwise([0, *ends])]
 
-    def copy_to(self, path: str) -> "Table":
+    def copy_to(self, path: str, medium: Medium) -> "Table":
         """A copy, checked chunk by chunk before it is marked complete."""
-        withdraw(path)
+        withdraw(path, medium)
         for name in self.checksums:
-            files.remove_tree(f"{path}/{name}")
-            for part in files.names_in(f"{self.path}/{name}"):
-                files.write(
-                    f"{path}/{name}/{part}", files.read(f"{self.path}/{name}/{part}") or b""
-                )
-        copy = Table(path, self.fingerprint, self.checksums, self.length, self.notes)
+            medium.remove_tree(f"{path}/{name}")
+            for part in self.array(name).paths():
+                medium.write(path + part.removeprefix(self.path), self.medium.read(part) or b"")
+        copy = replace(self, path=path, medium=medium)
         for name in self.checksums:
             array = copy.array(name)
             for start in range(0, array.shape[0], array.chunk_rows):
@@ -109,6 +109,7 @@ class Layout:
     columns: tuple[Column, ...]
     rows: int
     dimension: str = "frame"
+    medium: Medium = DISK
 
     @cached_property
     def arrays(self) -> dict[str, StoredArray]:
@@ -117,7 +118,7 @@ class Layout:
         chunk_rows = max(1, min(self.rows, 1 << max(0, (_CHUNK_BYTES // widest).bit_length() - 1)))
         return {
             c.name: StoredArray(
-                f"{self.path}/{c.name}", c.dtype, (self.rows, *c.row_shape), chunk_rows
+                f"{self.path}/{c.name}", c.dtype, (self.rows, *c.row_shape), chunk_rows, self.medium
             )
             for c in self.columns
         }
@@ -128,7 +129,7 @@ class Layout:
 
     def create(self) -> None:
         """Withdraw whatever was here, and lay out empty arrays."""
-        withdraw(self.path)
+        withdraw(self.path, self.medium)
         for column in self.columns:
             attributes = {"description": column.meaning}
             if "time" in self.arrays and column.name not in ("time", "frame"):
@@ -161,7 +162,14 @@ class Layout:
     def complete(self, fingerprint: str, checksums: Checksums, notes: object) -> Table:
         by_column = self.by_column(checksums)
         return _marked(
-            Table(self.path, fingerprint, by_column, self.rows, msgspec.to_builtins(notes))
+            Table(
+                self.path,
+                fingerprint,
+                by_column,
+                self.rows,
+                msgspec.to_builtins(notes),
+                self.medium,
+            )
         )
 
 
@@ -172,6 +180,7 @@ def save(
     rows: Mapping[str, Any],
     notes: object = None,
     dimension: str = "frame",
+    medium: Medium = DISK,
 ) -> Table:
     """Write a table that one task holds whole. A ragged column is a list with an array for each row.
 
@@ -188,11 +197,11 @@ def save(
             np.reshape(each, (-1, *column.row_shape)) for each in (np.zeros(0), *rows[column.name])
         ]
         entries = np.concatenate([part.astype(column.dtype) for part in parts])
-        layout = Layout(path, (column,), len(entries), f"{column.name}_entry")
+        layout = Layout(path, (column,), len(entries), f"{column.name}_entry", medium)
         checksums |= layout.by_column(layout.write_all({column.name: entries}))
-    layout = Layout(path, tuple(regular), length, dimension)
+    layout = Layout(path, tuple(regular), length, dimension, medium)
     checksums |= layout.by_column(layout.write_all(rows))
-    return _marked(Table(path, fingerprint, checksums, length, msgspec.to_builtins(notes)))
+    return _marked(Table(path, fingerprint, checksums, length, msgspec.to_builtins(notes), medium))
 
 
 def checksum(values: Array) -> str:
@@ -202,23 +211,25 @@ def checksum(values: Array) -> str:
 def _marked(table: Table) -> Table:
     mark = _Mark(STORE_FORMAT, table.fingerprint, dict(table.checksums), table.length, table.notes)
     mark.seal = mark.expected_seal()
-    write_group(table.path, mark)
+    write_group(table.path, mark, table.medium)
     return table
 
 
 def find(path: str, fingerprint: str | None = None) -> Table | None:
     """The complete table here, if it was made from this fingerprint (None accepts any)."""
-    mark = read_group(path, _Mark)
+    medium = DISK
+    if (mark := read_group(path, _Mark)) is None:
+        mark = read_group(path, _Mark, medium := packs.holding(path))
     if mark is None or mark.seal != mark.expected_seal():
         return None
     check_format(path, mark.format)
     if fingerprint not in (None, mark.fingerprint):
         return None
-    return Table(path, mark.fingerprint, mark.checksums, mark.rows, mark.notes)
+    return Table(path, mark.fingerprint, mark.checksums, mark.rows, mark.notes, medium)
 
 
-def withdraw(path: str) -> None:
-    write_group(path, _Mark(STORE_FORMAT))
+def withdraw(path: str, medium: Medium = DISK) -> None:
+    write_group(path, _Mark(STORE_FORMAT), medium)
 
 
 def ensure_group(path: str) -> None:

@@ -10,6 +10,7 @@ from keyreel.core.own_function import OwnFunction
 from keyreel.core.records import Source
 from keyreel.stages.base import FrameStage
 from keyreel.stages.request import Regions, Request
+from keyreel.video import helper
 
 if TYPE_CHECKING:
     from keyreel.core.picture import Descriptor
@@ -36,13 +37,20 @@ class Custom(FrameStage):
         return self.name
 
     def prepare(self, request: Request, sources: Sequence[Source]) -> Steps[Self]:
-        from keyreel.stages.custom.descriptor import width_of
+        from keyreel.core.steps import fetch, task
 
-        yield from ()
-        return replace(self, width=width_of(self.function))
+        width = yield from fetch(task(_width_of, self.function, request.timeout_s))
+        return replace(self, width=width)
 
     def descriptor(self) -> Descriptor:
         from keyreel.stages.custom.descriptor import CustomFeatures
         from keyreel.video.masked import masked
 
         return masked(CustomFeatures(self.function, self.rate, self.width), *self.regions)
+
+
+def _width_of(function: OwnFunction, timeout_s: float) -> int:
+    """In a helper, which then has any model loaded for the work itself."""
+    job = "keyreel.stages.custom.descriptor:width_of"
+    (width,) = helper.stream(job, function, timeout_s=timeout_s)
+    return int(width)

@@ -51,7 +51,7 @@ class LocalDescriptors:
                 np.zeros(gray.shape, np.float32) if flow is None else magnitude(*cv2.split(flow))
             )
             found["moments"] = moments.describe(
-                picture.rgb(moments.SIZE), cv2.resize(speed, moments.SIZE)
+                picture.rgb(moments.SIZE, stretched=False), cv2.resize(speed, moments.SIZE)
             )
         return found
 

@@ -136,11 +136,7 @@ def _picked(
 
 def _span_of(matrix: Matrix, rows: Array) -> Array:
     """An orthonormal basis of what these rows span."""
-    step, picked = matrix.block_rows, []
-    for block in np.unique(rows // step).tolist():
-        values = matrix.read(block * step, min(matrix.shape[0], (block + 1) * step))
-        picked.append(values[rows[rows // step == block] % step])
-    return exact.svd(np.concatenate(picked, dtype=np.float64))[1]
+    return exact.svd(matrix.take(rows).astype(np.float64))[1]
 
 
 def _energies(blocks: Iterable[Array], first_row: int, basis: Array) -> Array:

@@ -1,5 +1,6 @@
 """The key-frame methods on Dask. Each takes a `Selection` and returns a task that gives a `Choice`."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,9 +56,10 @@ def by_events(selection: Selection) -> Steps[Delayed]:
         parts = svd.Parts.of((yield from fetch(task(Centred, selection.matrix))))
         rank = int(np.clip(selection.settings.k or 0, *_SUBSPACE_RANKS))
         exact = svd.is_exact(parts) and min(parts.shape) <= 512
-        found = yield from (
-            svd.exactly(parts) if exact else svd.in_two_reads(parts, rank, selection.settings.seed)
-        )
+        if exact:
+            found = yield from svd.exactly(parts)
+        else:  # any good subspace will do
+            found, _ = yield from svd.to_tolerance(parts, rank, math.inf, selection.settings.seed)
         projections = parts.map(_project, found.right(0, min(rank, len(found.head.values))))
         (detection,) = yield from keep(
             [task(_detect_in_coordinates, projections, selection.matrix, selection.settings)]

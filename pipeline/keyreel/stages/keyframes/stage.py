@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import msgspec
@@ -28,6 +28,10 @@ class Keyframes(Stage):
     settings: SummarySettings
     method: OwnFunction | None
     features_stage: str
+    corpus: str = ""
+    """Set if the frames of many inputs were chosen together: the fingerprint of that choice."""
+    shares: Mapping[str, Sequence[int]] = field(default_factory=dict, compare=False)
+    """The rows that were then chosen, by path."""
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
@@ -49,6 +53,12 @@ class Keyframes(Stage):
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         from keyreel.stages.keyframes import tasks
 
+        if self.corpus:
+            return {
+                "choice": (
+                    yield from tasks.given(context, inputs, self.shares.get(context.path, ()))
+                )
+            }
         return {
             "choice": (yield from tasks.choice_for(context, inputs, self.settings, self.method))
         }
@@ -56,7 +66,7 @@ class Keyframes(Stage):
     def compute(self, context: Context, inputs: Inputs) -> Stored:
         from keyreel.stages.keyframes import tasks
 
-        return tasks.stored_summary(context, inputs, self.settings.k)
+        return tasks.stored_summary(context, inputs, self.settings.k, bool(self.corpus))
 
     def record(self, recording: Recording, result: Table) -> Recording:
         change = msgspec.structs.replace

@@ -1,5 +1,7 @@
 """One input's summary: the method's choice of rows, and the key-frames that it comes to."""
 
+import posixpath
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from dask.delayed import Delayed
 from msgspec.structs import replace
 
 from keyreel.core import grid
-from keyreel.core.arrays import Rows
+from keyreel.core.arrays import Array, Rows
 from keyreel.core.columns import TIMELINE, Column, State
 from keyreel.core.own_function import OwnFunction
 from keyreel.core.records import Event, KeyFrame, Summary, merged
@@ -58,18 +60,31 @@ def choice_for(
     selection = Selection(matrix, settings, motion, favour, detection)
     if not is_default:
         selection = yield from methods.with_count(selection)
-    return (
-        yield from (baselines.of_function(own) if own else _METHODS[settings.method])(selection)
-    )
+    return (yield from method_of(settings, own)(selection))
+
+
+def method_of(settings: SummarySettings, own: OwnFunction | None) -> methods.Method:
+    return baselines.of_function(own) if own else _METHODS[settings.method]
+
+
+def given(context: Context, inputs: Inputs, rows: Sequence[int]) -> Steps[Delayed]:
+    """Rows that were chosen already, with the default method's saliency."""
+    usual = yield from choice_for(context, inputs, SummarySettings(), None)
+    return task(_with_rows, usual, np.array(rows, int))
+
+
+def _with_rows(usual: Choice, rows: Array) -> Choice:
+    return Choice(rows, usual.saliency)
 
 
 def _matrices(context: Context, features: Table | None, motion: Any) -> tuple[Matrix, Table | None]:
     return matrix_of(context, features), motion
 
 
-def stored_summary(context: Context, inputs: Inputs, count: int | None) -> Stored:
+def stored_summary(context: Context, inputs: Inputs, count: int | None, is_share: bool) -> Stored:
     timeline, chosen = timeline_of(context, inputs), inputs["choice"]
-    keyframes = keyframes_of(context, inputs, timeline, chosen, count)
+    keyframes = keyframes_of(context, inputs, timeline, chosen, None if is_share else count)
+    stage = context.request.features_stage
     detection = inputs.get("events")
     summary = Summary(
         keyframes=keyframes,
@@ -77,6 +92,10 @@ def stored_summary(context: Context, inputs: Inputs, count: int | None) -> Store
         if detection
         else choice.events(chosen, timeline, context.covered[1]),
         curve=choice.curve(chosen.saliency, timeline["time"], context.duration_s),
+        features=posixpath.basename(inputs[stage].path)
+        if stage in inputs and stage != "motion"
+        else "",
+        is_share=is_share,
         spectrum=chosen.spectrum,
         ends=detection.ends if detection else ("", ""),
         blackouts=detection.blackouts if detection else (),

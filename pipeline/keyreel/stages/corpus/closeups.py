@@ -1,0 +1,55 @@
+"""Cutting each event's subject out of its still."""
+
+import cv2
+import msgspec
+import numpy as np
+
+from keyreel.core import files
+from keyreel.core.arrays import Array
+from keyreel.core.fingerprint import fingerprint
+from keyreel.core.picture import shrink
+from keyreel.core.records import Box, Event, Summary
+from keyreel.stages.context import Context
+from keyreel.stages.corpus.look import look_of
+from keyreel.stages.keyframes.stage import still_of
+from keyreel.store.table import Table
+
+_SIZE = (320, 240)
+_MARGIN, _NARROWEST = 1.7, 0.2  # times the subject's size; share of the picture's width
+_HALVED_FROM = 1600  # pixels of width, at which half the still has detail enough
+
+
+def write_all(context: Context, summary: Table) -> list[tuple[str, bytes]]:
+    """For each event, its close-up's path and its look; both empty if no still shows it."""
+    found = msgspec.convert(summary.notes, Summary)
+    shown = {each.frame for each in found.keyframes}
+    return [
+        _write(context, each, each.box) if each.box and each.frame in shown else ("", b"")
+        for each in found.events
+    ]
+
+
+def _write(context: Context, event: Event, box: Box) -> tuple[str, bytes]:
+    out, is_large = context.request.out, context.video.footage.width >= _HALVED_FROM
+    still = files.read(f"{out}/{still_of(context.folder, event.frame)}") or b"?"
+    mode = cv2.IMREAD_REDUCED_COLOR_2 if is_large else cv2.IMREAD_COLOR
+    if (image := cv2.imdecode(np.frombuffer(still, np.uint8), mode)) is None:
+        return "", b""
+    path = f"stills/{context.folder}/close-{fingerprint(event.frame, box)[:12]}.jpg"
+    content = cv2.imencode(".jpg", _around(image, box), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    files.write(f"{out}/{path}", content.tobytes())
+    return path, look_of(image, box)
+
+
+def _around(image: Array, box: Box) -> Array:
+    whole = np.array(image.shape[1::-1])
+    corners = np.reshape(box, (2, 2)) * whole
+    scale = max(*(_MARGIN * (corners[1] - corners[0]) / _SIZE), _NARROWEST * whole[0] / _SIZE[0])
+    size = np.minimum(whole, np.multiply(_SIZE, scale)).astype(int).clip(min=1)
+    left, top = (corners.mean(axis=0) - size / 2).clip(0, whole - size).astype(int)
+    crop, shrunk = image[top : top + size[1], left : left + size[0]], max(size / _SIZE)
+    return (
+        shrink(crop, tuple((size / shrunk).astype(int).clip(min=1).tolist()))
+        if shrunk > 1
+        else crop
+    )

@@ -1,0 +1,1 @@
+"""A small picture every few seconds, from which lasting changes are found."""

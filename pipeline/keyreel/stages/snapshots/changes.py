@@ -1,0 +1,152 @@
+"""Finding where, in a run of snapshots, a region changed and stayed changed.
+
+Pictures are compared by their detail in log luminance, and their colour against its surroundings,
+so light cancels. A pixel counts only if it differs between all the pictures just before and all
+those just after, so passers-by and leaves do not.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from keyreel.core.arrays import Array
+from keyreel.core.records import Box
+from keyreel.stages.foreground.stacks import SIZE
+from keyreel.stages.snapshots.snapshot import SLOT_S, Snapshot
+
+HOLD_S = 24.0
+"""How long a region must stay as it is, before and after."""
+LINGERING_S = 300.0
+"""What never quite rests, and goes within this, was someone standing there."""
+_FEWEST_SLOTS = 2  # on each side, even where the footage begins or ends
+_MOST_COMPARED = 4  # pictures on each side
+_BLACK_OFFSET, _BLUR_PIXELS, _COLOUR_WEIGHT = 16, 4.0, 0.008
+_DIFFERS, _OVER_USUAL = 0.07, 5.0  # log luminance; times the whole picture's usual difference
+_CHANGED_SHARE, _CHANGED_PIXELS = 0.06, (4, 30)  # of the region, within these bounds
+_GAINS = (1 / 3, 3)  # of contrast, as between day and infrared
+_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + _BLACK_OFFSET)
+
+
+@dataclass(frozen=True)
+class View:
+    """A snapshot on its camera's clock."""
+
+    recording: str
+    offset_s: float
+    snapshot: Snapshot
+
+    @property
+    def start(self) -> float:
+        return self.offset_s + self.snapshot.first_s
+
+    @property
+    def end(self) -> float:
+        return self.offset_s + self.snapshot.last_s
+
+    @cached_property
+    def detail(self) -> Array:
+        """(height, width, 3): luminance and two colours, less their surroundings."""
+        image = cv2.cvtColor(self.snapshot.decoded(), cv2.COLOR_BGR2YCrCb)
+        values = image * np.float32(_COLOUR_WEIGHT)
+        values[..., 0] = cv2.LUT(image[..., 0], _LOGARITHMS)
+        side = 2 * round(1.5 * _BLUR_PIXELS) + 1
+        return np.asarray(values - cv2.blur(values, (side, side)))
+
+
+@dataclass(frozen=True)
+class Change:
+    before: View
+    after: View
+    score: float
+    """The share of the region that changed."""
+
+
+class Region:
+    def __init__(self, box: Box) -> None:
+        left, top, right, bottom = np.multiply(box, SIZE * 2)
+        self._place = slice(int(top), int(np.ceil(bottom))), slice(int(left), int(np.ceil(right)))
+        self._area = np.zeros(SIZE[::-1])[self._place].size
+        self._needed = min(self._area, np.clip(_CHANGED_SHARE * self._area, *_CHANGED_PIXELS))
+
+    def changed_share(self, before: Iterable[View], after: Sequence[View]) -> float:
+        """0 if too little of it differs between all of the one and all of the other."""
+        differs = np.ones((1, 1), bool)
+        for first in before:
+            for second in after:
+                if (
+                    differs := differs & self._differing(first.detail, second.detail)
+                ).sum() < self._needed:
+                    return 0.0
+        return float(differs.sum() / self._area)
+
+    def _differing(self, first: Array, second: Array) -> Array:
+        if np.abs(first[self._place] - second[self._place]).max() < _DIFFERS:
+            return np.zeros(first[self._place].shape[:2], bool)
+        spreads = [np.abs(each[::3, ::3]).mean(axis=(0, 1)) + 0.004 for each in (first, second)]
+        gain = np.sqrt((spreads[0] / spreads[1]).clip(*_GAINS))
+        # Colour says nothing where one picture has lost it.
+        weight = np.where([True, *(np.abs(np.log(gain[1:])) < 0.25)], 1, 0).astype(np.float32)
+        apart = cv2.blur((np.abs(first / gain - second * gain) * weight).max(axis=2), (2, 2))
+        usual = np.median(apart[::3, ::3])
+        return np.asarray(apart[self._place] > max(_DIFFERS, _OVER_USUAL * usual))
+
+
+def steps(views: Iterable[View], region: Region) -> list[tuple[float, float]]:
+    """For views that lie far apart: the times between which there may be a change."""
+    found, last = [], list[View]()
+    for view in (*views, None):
+        last = [*last[-3:], view or last[-1]] if last else [view] * 2 if view else []
+        if len(last) == 4 and region.changed_share(last[1::-1], last[2:]):
+            found.append((last[1].end, last[2].start))
+    return found
+
+
+def changes(views: Sequence[View], region: Region) -> list[Change]:
+    """For all the views of a stretch of time."""
+    places = [
+        place
+        for place in range(1, len(views))
+        if region.changed_share([views[place - 1]], [views[place]])
+        and (before := _held(views[place - 1 :: -1]))
+        and (after := _held(views[place:]))
+        and region.changed_share(before, after)
+    ]
+    groups: list[list[int]] = []
+    for place in places:
+        if groups and _is_passing(views[groups[-1][-1] : place], region):
+            groups[-1].append(place)
+        else:
+            groups.append([place])
+    found = (
+        Change(
+            views[group[0] - 1],
+            views[group[-1]],
+            region.changed_share(_held(views[group[0] - 1 :: -1]), _held(views[group[-1] :])),
+        )
+        for group in groups
+    )
+    return [each for each in found if each.score]
+
+
+def _held(views: Sequence[View]) -> list[View]:
+    """Some of the first views, in either direction, that cover the time for which a state must hold."""
+    slots, count = 0.0, 0
+    for count, view in enumerate(views, 1):  # noqa: B007
+        slots += 1 + (view.end - view.start) / SLOT_S
+        reach_s = max(view.end - views[0].start, views[0].end - view.start) + SLOT_S
+        if reach_s >= HOLD_S and slots > _FEWEST_SLOTS:
+            break
+    chosen = np.unique(np.linspace(0, count - 1, _MOST_COMPARED).round().astype(int))
+    return [views[each] for each in chosen] if slots > _FEWEST_SLOTS - 0.5 else []
+
+
+def _is_passing(between: Sequence[View], region: Region) -> bool:
+    length_s = between[-1].end - between[0].start + SLOT_S
+    if not HOLD_S <= length_s <= LINGERING_S:
+        return length_s < HOLD_S
+    stirs = sum(bool(region.changed_share([a], [b])) for a, b in pairwise(between))
+    return stirs > 0.4 * length_s / SLOT_S

@@ -1,0 +1,1 @@
+"""Learned models on the few frames that matter. Only `networks.py` imports torch."""
