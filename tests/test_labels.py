@@ -43,6 +43,13 @@ def read(tmp_path_factory):
         CLEAN.replace("62.5", "1:02.5").replace("1.5", "0:00:01.500"),
         CLEAN.replace(",", ", ").replace("\n", ",\n"),
         CLEAN.replace("label", "action"),
+        CLEAN.replace("video,start_s,end_s", "file,start,end"),
+        CLEAN.replace("group", "groups"),
+        CLEAN.replace("group", "Subject"),
+        CLEAN.replace("bé.mp4,,,", "bé.mp4,,,none"),
+        CLEAN.replace("bé.mp4,,,", "bé.mp4,,,N/A"),
+        CLEAN.replace("fall", '"fall, walk"'),
+        CLEAN.replace("walk,g", "walk\u200b,g\u00a0"),
     ],
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
@@ -67,9 +74,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
         (CLEAN.replace("bé.mp4", "sub"), "line 4: sub: It is a folder"),
         (CLEAN.replace("bé.mp4,,,", ",,,x"), "line 4: the row names no video"),
         (CLEAN.replace("walk,g", "walk,h"), "line 3: this span is in group 'g'"),
+        (CLEAN.replace("group", "subject,person"), "may each be the group"),
         (CLEAN.replace("walk", "Fall"), "is spelled"),
         (CLEAN.replace("walk", '"walk'), "quotation marks"),
-        (CLEAN.replace("end_s", "stop"), "line 1: the header needs exactly one 'end_s'"),
+        (CLEAN.replace("end_s", "length"), "line 1: the header needs exactly one 'end_s'"),
         (CLEAN.partition("\n")[2], "has no header"),
         (CLEAN.partition("\n")[0], "has no rows"),
         (CLEAN.encode("cp1252"), "line 4: not UTF-8"),
@@ -79,6 +87,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
 def test_a_fault_is_named_with_its_line(read, text, message):
     with pytest.raises(KeyreelError, match=message):
         read(text)
+
+
+def test_spaces_of_any_kind_do_not_split_an_action_in_two(read):
+    text = CLEAN.replace("fall", "sit\u00a0down").replace("walk", "sit  down")
+    assert read(text)[0][2] == ["sit down"]
 
 
 def test_a_file_past_the_limit_is_refused(read):

@@ -85,9 +85,12 @@ def test_a_digest_has_every_unusual_event_and_no_two_alike():
     kinds = np.repeat(np.eye(6), [50, 30, 1, 1, 2, 1], axis=0)
     rows = kinds + np.random.default_rng(0).normal(0, 0.02, kinds.shape)
     unusual = np.r_[np.zeros(81), 0.9, 0.8, 0.8, 0.6]
-    chosen = selection.digest(rows, unusual, np.zeros(85), 12)
-    assert list(kinds[chosen].argmax(axis=1)[:3]) == [3, 4, 5] and len(chosen) == 6
-    assert len(selection.digest(rows[:50], unusual[:50], np.arange(50) % 2, 12)) == 2
+    chosen = selection.digest(rows, unusual, np.zeros(85), 6)
+    shown = kinds[chosen].argmax(axis=1).tolist()
+    assert shown[:3] == [3, 4, 5] and sorted(shown) == list(range(6))
+    assert {
+        each % 2 for each in selection.digest(rows[:50], unusual[:50], np.arange(50) % 2, 2)
+    } == {0, 1}
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,12 +1,15 @@
 """An event that a full decode finds, the default must find."""
 
 import av
+import cv2
 import numpy as np
 import pytest
+import xarray as xr
+import zarr
 
 import keyreel
 from footage import crossing, write_video
-from helpers import assert_events, times_of
+from helpers import assert_events, cli, times_of
 from keyreel.core.columns import State
 from keyreel.core.picture import Picture
 from keyreel.stages.motion.activity import Activity
@@ -18,19 +21,46 @@ from keyreel.video.skipping import SkippingDecoder
 SIZE = (640, 360)
 
 
+def with_clock(images):
+    for number, image in enumerate(images):
+        text = f"2026-05-04 21:30:{(number + 7) // 25:02d}"
+        for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
+            cv2.putText(image, text, (14, 26), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, thickness)
+        yield image
+
+
 def night(path, gop, event, **options):
-    look = {name: options.pop(name) for name in ("box", "travel") if name in options}
+    look = {name: options.pop(name) for name in ("box", "travel", "row") if name in options}
     images = crossing(
-        [event], max(24, 11 * gop / 25), SIZE, noise=1, seed=gop, **({"box": (0.03, 0.04)} | look)
+        [event],
+        options.pop("seconds", max(24, 11 * gop / 25)),
+        SIZE,
+        noise=1,
+        seed=gop,
+        **({"box": (0.03, 0.04)} | look),
     )
+    images = with_clock(images) if options.pop("clock", False) else images
     return write_video(path, images, gop=gop, **({"crf": "27"} | options))
 
 
+HEVC = {"codec": "libx265", "b_frames": 0, "preset": "ultrafast"}
+CLOCK = {"clock": True, "b_frames": 0}
 NIGHTS = {
+    "clock.mp4": (50, (10.6, 11.4), CLOCK),
+    "clock-hevc.mp4": (50, (10.6, 11.4), CLOCK | HEVC),
+    "beside-the-clock.mp4": (50, (10.3, 11.9), CLOCK | {"row": 0.09, "box": (0.03, 0.1)}),
+    "from-tick-to-tick.mp4": (
+        100,
+        (8.72, 10.72),
+        CLOCK | {"travel": 0, "box": (0.06, 0.12), "seconds": 24},
+    ),
+    "30-s-groups.mp4": (750, (2.6, 3.4), CLOCK | {"seconds": 36}),
+    "10-s-file.mp4": (50, (4.6, 5.4), CLOCK | {"seconds": 10}),
+    "one-group-hevc.mp4": (250, (2.6, 3.4), CLOCK | HEVC | {"seconds": 10}),
     "dart.mp4": (50, (10.6, 11.4), {"b_frames": 0}),
     "small.mkv": (25, (10.2, 10.8), {"b_frames": 3, "box": (0.015, 0.03), "travel": 0.3}),
     "slow.ts": (100, (12.5, 15.5), {"b_frames": 0, "travel": 0.04}),
-    "hevc.mp4": (50, (10.6, 11.4), {"codec": "libx265", "b_frames": 0, "preset": "ultrafast"}),
+    "hevc.mp4": (50, (10.6, 11.4), HEVC),
     "hevc-open.mp4": (
         50,
         (11.5, 11.95),
@@ -70,14 +100,12 @@ def test_idle_footage_is_skipped_and_the_event_between_i_frames_is_found(tmp_pat
         {"crf": "-1", "b": "60k", "maxrate": "60k", "bufsize": "60k", "x264-params": "nal-hrd=cbr"},
         {"codec": "mpeg4", "b_frames": 0},
         {"x264-params": "keyint=1"},
-        {"x264-params": "keyint=200"},
     ],
     ids=[
         "constant rate",
         "padded to a low rate",
         "another codec",
         "all intra",
-        "too little history",
     ],
 )
 def test_nothing_is_skipped_where_sizes_cannot_vouch(tmp_path, options):
@@ -132,7 +160,7 @@ def test_a_spot_check_sees_what_sizes_do_not_whatever_packets_it_leaps(tmp_path,
     for seed in range(20):
         idle = np.random.default_rng(seed).choice(np.r_[51:72], seed % MOST_SPOTS, replace=False)
         assert decoded_in_second_group([*idle, 70]) == 0
-        assert decoded_in_second_group([*idle, arrival]) == 49
+        assert decoded_in_second_group([*idle, arrival]) >= 39  # at least until the box has gone
 
 
 def test_a_hole_in_idle_footage_is_still_partial(tmp_path):
@@ -154,3 +182,60 @@ def test_real_footage_gives_the_same_frames_either_way(shared, tmp_path):
     )
     assert quick.videos.status.equals(full.videos.status)
     assert quick.keyframes[["video", "frame"]].equals(full.keyframes[["video", "frame"]])
+
+
+def test_quick_finds_long_events_at_any_rate_says_what_it_may_miss_and_is_completed_later(tmp_path):
+    long, brief = (5.5, 8), (14.6, 15.4)
+    rate = {
+        "crf": "-1",
+        "b": "600k",
+        "maxrate": "600k",
+        "bufsize": "300k",
+        "x264-params": "nal-hrd=cbr",
+    }
+    images = with_clock(crossing([long, brief], 24, SIZE))
+    video, out = (
+        write_video(tmp_path / "v.mkv", images, gop=50, b_frames=0, **rate),
+        tmp_path / "out",
+    )
+    said = cli("summarize", video, "-o", out, "--quick")
+    (result,) = keyreel.open(out).results
+    assert_events(times_of(result), [long])
+    assert result.skipped_s > 15
+    for text in (
+        said.stderr,
+        *((out / name).read_text() for name in ("videos.csv", "summary.json", result.page)),
+    ):
+        assert "events under 2 s may be missing" in text
+    assert "read quickly" in (out / "index.html").read_text()
+    (result,) = keyreel.summarize(video, out).results
+    assert_events(times_of(result), [long, brief])
+    assert not result.message
+    assert keyreel.summarize(video, out, quick=True).results == [result]
+
+
+def test_a_covered_lens_is_noticed_behind_a_clock_although_its_footage_is_skipped(tmp_path):
+    images = with_clock(np.full((*SIZE[::-1], 3), 70, np.uint8) for _ in range(600))
+    video = write_video(tmp_path / "v.mp4", images, gop=50, b_frames=0)
+    (result,) = keyreel.summarize(video, tmp_path / "out").results
+    assert result.skipped_s > 15 and "The picture is covered" in result.message
+
+
+def test_quiet_clips_are_one_file_each_in_the_store_and_can_still_be_read_and_added_to(tmp_path):
+    for number in range(5):
+        events = [(1, 2)] * (number == 2)
+        write_video(tmp_path / f"in/{number}.mp4", crossing(events, 3, (160, 120), seed=number))
+    results = keyreel.summarize(tmp_path / "in", out := tmp_path / "out", workers=2)
+    packs = sorted((out / "store").glob("*.zip"))
+    assert [each.stem for each in packs] == [r.store for r in results.results if not r.keyframes]
+    assert len(packs) == 4
+    plain = xr.open_zarr(zarr.storage.ZipStore(packs[0], mode="r"), consolidated=False)
+    assert plain.features.equals(results.features("0.mp4").features)
+    packs[1].write_bytes(packs[1].read_bytes()[:-300])
+    again = keyreel.summarize(tmp_path / "in", out, sensitivity=1.1, workers=2)
+    assert again.keyframes.frame.equals(results.keyframes.frame)
+    assert again.features("1.mp4").features.shape == plain.features.shape
+    keyreel.forget(out)
+    assert [
+        each.name for each in (out / "store").rglob("*") if each.is_file() and each.name[0] != "."
+    ] == ["zarr.json"]

@@ -10,14 +10,17 @@ from keyreel.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from keyreel import actions
     from keyreel.api.changes import changes
+    from keyreel.api.clip import clip
     from keyreel.api.decompose import decompose
     from keyreel.api.demo import demo
+    from keyreel.api.digest import digest
     from keyreel.api.dismiss import dismiss
     from keyreel.api.evaluate import evaluate
     from keyreel.api.events import events
     from keyreel.api.forget import forget
     from keyreel.api.nightly import run
     from keyreel.api.results import Results, open
+    from keyreel.api.serve import serve
     from keyreel.api.status import status
     from keyreel.api.summarize import summarize
 
@@ -28,14 +31,17 @@ __all__ = [
     "__version__",
     "actions",
     "changes",
+    "clip",
     "decompose",
     "demo",
+    "digest",
     "dismiss",
     "evaluate",
     "events",
     "forget",
     "open",
     "run",
+    "serve",
     "status",
     "summarize",
 ]

@@ -1,7 +1,7 @@
-"""Teach Keyreel actions, and find them: train, load, search, explain and evaluate."""
+"""Teach Keyreel actions, and find them: train, load, score, search, explain and evaluate."""
 
-from keyreel.api.searching import explain, load, search
+from keyreel.api.searching import explain, load, score, search
 from keyreel.api.training import evaluate, train
 from keyreel.stages.actions.model import Model
 
-__all__ = ["Model", "evaluate", "explain", "load", "search", "train"]
+__all__ = ["Model", "evaluate", "explain", "load", "score", "search", "train"]

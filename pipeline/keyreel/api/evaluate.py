@@ -63,9 +63,7 @@ def evaluate(
         examples = labels.read(segments)
         if not any(example.labels for example in examples):
             raise KeyreelError(f"{segments} has no labelled segment. Fill in the label column.")
-        by_path: dict[str, list[labels.Example]] = {}
-        for example in examples:
-            by_path.setdefault(example.source.path, []).append(example)
+        by_path = labels.by_path(examples)
         trials = _trials(
             [method] if isinstance(method, str) or callable(method) else method,
             summary,

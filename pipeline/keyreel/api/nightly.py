@@ -29,6 +29,7 @@ from keyreel.sources import workflow as workflows
 from keyreel.sources.workflow import Workflow
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
+from keyreel.store.catalog import Catalog
 
 _log = logging.getLogger("keyreel")
 
@@ -56,7 +57,11 @@ def run(
 
     def work(output: Output) -> Results:
         with _logging_to(f"{output.out}/{output.log}"):
-            todo = draw_up(read, plan_for, output.catalog, "all" if retry else "when due")
+            todo = _to_do(read, plan_for, output.catalog, retry)
+            if read.notify:
+                from keyreel.review import notify
+
+                notify.prepare(output.catalog, read.notify)
             _record_without_work(todo, output)
             output.process(
                 [job for job, _ in todo.due], read.cluster, progress, read.exports.recap == "day"
@@ -64,11 +69,31 @@ def run(
             output.remove(todo.pruned)
             new = output.new()
             record = output.publish(
-                new, new, read.document, passed_over=todo.passed_over, pruned=len(output.removed)
+                new,
+                new,
+                msgspec.structs.replace(read.document, notify=None),
+                passed_over=todo.passed_over,
+                pruned=len(output.removed),
             )
             files.write(
                 f"{output.out}/{output.log.removesuffix('.log')}.json", msgspec.json.encode(record)
             )
+            if read.notify:
+                failures = notify.send(
+                    output.catalog,
+                    output.out,
+                    read.notify,
+                    output.run,
+                    Counts.of(new),
+                    output.notices,
+                )
+                for failure in failures:
+                    output.notices.append(failure)
+                    _log.info("%s", failure)
+                if failures:  # for `status`
+                    output.catalog.finish_run(
+                        output.run, msgspec.json.encode(record, enc_hook=str).decode()
+                    )
             _log.info("Finished: %s", words.tally(Counts.of(new)))
         problems = [
             r for r in new if r.status in ("partial", "failed") and r.id not in output.repeats
@@ -83,10 +108,7 @@ def dry_run(workflow: files.PathLike, retry: bool = False) -> Iterator[str]:
     with plain_errors():
         read = workflows.read(workflow)
         plan_for = _plans_of(read)
-        todo = outputs.read(
-            read.out,
-            lambda catalog: draw_up(read, plan_for, catalog, "all" if retry else "when due"),
-        )
+        todo = outputs.read(read.out, lambda catalog: _to_do(read, plan_for, catalog, retry))
     yield from (
         f"process {job.source.name}: {reason} ({_understood(job)})" for job, reason in todo.due
     )
@@ -98,6 +120,16 @@ def dry_run(workflow: files.PathLike, retry: bool = False) -> Iterator[str]:
         f"{len(todo.due):,} to process, {len(todo.pending):,} pending, "
         f"{len(todo.pruned):,} to prune, {todo.current:,} up to date."
     )
+
+
+def _to_do(workflow: Workflow, plan_for: PlanFor, catalog: Catalog, retry: bool) -> Worklist:
+    todo = draw_up(workflow, plan_for, catalog, "all" if retry else "when due")
+    if todo.pruned:
+        from keyreel.review.marks import starred_recordings
+
+        starred = starred_recordings(workflow.out)
+        todo.pruned = {key: name for key, name in todo.pruned.items() if key not in starred}
+    return todo
 
 
 def _understood(job: Job) -> str:
@@ -119,6 +151,13 @@ def _plans_of(workflow: Workflow) -> PlanFor:
                 f"{workflow.path}: two models know '{action}'. List one of them, or rename the action."
             )
 
+    for action in workflow.notify.actions or () if workflow.notify else ():
+        if action not in (known := [each for model in models for each in model.actions]):
+            raise KeyreelError(
+                f"{workflow.path}, [notify]: {settings.unknown('action', action, known)}"
+            )
+    vision = requests.vision_of(workflow.vision)
+
     @cache
     def plan_for(cameras: tuple[str, ...]) -> Plan:
         summary, camera = workflow.settings_for(cameras)
@@ -128,6 +167,8 @@ def _plans_of(workflow: Workflow) -> PlanFor:
             camera=camera,
             exports=workflow.exports,
             models=models,
+            threshold=workflow.search.threshold,
+            vision=vision,
             timeout_s=workflow.cluster.timeout_s,
         )
         try:

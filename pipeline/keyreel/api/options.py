@@ -12,11 +12,21 @@ from keyreel.core.settings import (
     CameraSettings,
     ClusterSettings,
     ExportSettings,
+    SearchSettings,
     SummarySettings,
+    VisionSettings,
 )
 
 F = TypeVar("F", bound=Callable[..., Any])
-SETTINGS = (SummarySettings, CameraSettings, ExportSettings, ClusterSettings, ActionSettings)
+SETTINGS = (
+    SummarySettings,
+    CameraSettings,
+    ExportSettings,
+    ClusterSettings,
+    ActionSettings,
+    VisionSettings,
+    SearchSettings,
+)
 
 
 class ClusterOptions(TypedDict, total=False):
@@ -33,13 +43,20 @@ class VideoOptions(ClusterOptions, total=False):
     end_s: float | str | None
     fps: float | None
     full_decode: bool
+    quick: bool
     name_time: str | None
     timezone: str | None
     name_timezone: str | None
     clock_offset_s: float
 
 
+class SearchOptions(VideoOptions, total=False):
+    threshold: float
+
+
 class TrainingOptions(VideoOptions, total=False):
+    vision: bool
+    embedder: PathLike
     variant: Literal["default", "saliency", "tuned", "plain"]
     trees: int
     leaves: int
@@ -61,6 +78,9 @@ class SummaryOptions(EvaluationOptions, total=False):
     method: str | Callable[..., Any]
     model: PathLike | None
     action: str | None
+    vision: bool
+    detector: PathLike
+    embedder: PathLike
     sheet: bool
     chapters: bool
     recap: Literal["video", "day"] | None

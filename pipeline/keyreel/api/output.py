@@ -102,11 +102,20 @@ class Output:
         as_corpus: bool = False,
     ) -> None:
         """Run the jobs. With nothing to do, no cluster is started and Dask is not even imported."""
+        recaps_there = {f"recaps/{name}" for name in files.names_in(f"{self.out}/recaps")}
+        for path, camera, day in self.catalog.all_recaps():
+            if path not in recaps_there:  # it is made again if it can be, and otherwise unlinked
+                self.catalog.remove_recap(path)
+                self.catalog.touch_day(camera, day)
         if not jobs:
             self._relate()  # a stopped run may not have
         if not jobs and not (day_recaps and self._recaps_due()):
             return
         _warn_of_unused_patterns(jobs)
+        for _, embedder in {job.plan.request.vision for job in jobs if job.plan.request.vision}:
+            self.catalog.set(
+                "embedder", msgspec.json.encode([embedder.name, embedder.revision]).decode()
+            )
         with session.cluster_for(
             jobs, cluster, [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
         ) as runner:
@@ -221,6 +230,14 @@ def write_to(out: str, store: str | None, command: str, work: Callable[[Output],
                             f"The catalog in {out} is damaged again ({error}). Check the disk."
                         ) from None
     raise AssertionError("the last try returns or raises")
+
+
+def bring_up_to_date(out: str) -> None:
+    """Write an output's pages again if an earlier release wrote them."""
+    with plain_errors():
+        is_current = outputs.read(out, lambda catalog: catalog.get("design") == pages.design())
+    if not is_current:
+        write_to(out, None, "publish", lambda output: output.publish(output.new(), [], None))
 
 
 @contextlib.contextmanager

@@ -8,8 +8,9 @@ from keyreel.core import files
 from keyreel.core.errors import KeyreelError
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.own_function import OwnFunction
-from keyreel.core.settings import SummarySettings, unknown
+from keyreel.core.settings import SummarySettings, VisionSettings, unknown
 from keyreel.stages.request import ModelFile, Request
+from keyreel.stages.vision.weights import Weights
 
 
 def checked_model(path: files.PathLike) -> ModelFile:
@@ -17,9 +18,17 @@ def checked_model(path: files.PathLike) -> ModelFile:
 
     location = files.absolute(path)
     content = model_file.read(location)
-    return ModelFile(
-        fingerprint(content), tuple(model_file.parse(content, location).actions), location
-    )
+    model = model_file.parse(content, location)
+    embedder = Weights.of(*model.embedder).as_embedder() if model.embedder else None
+    if (
+        model.tokens
+        and embedder
+        and embedder.config()["hidden_size"] != model.tokens.landmarks.shape[2]
+    ):
+        raise KeyreelError(
+            f"{location} does not fit its embedder, {embedder.name}. Train it again."
+        )
+    return ModelFile(fingerprint(content), tuple(model.actions), location, embedder=embedder)
 
 
 def check_action(action: str, known: Sequence[str]) -> None:
@@ -55,3 +64,10 @@ def own_functions(options: dict[str, Any]) -> dict[str, OwnFunction]:
         for name in ("features", "method")
         if callable(options.get(name))
     }
+
+
+def vision_of(settings: VisionSettings) -> tuple[Weights, Weights] | None:
+    """Both networks, checked and downloaded before any work begins."""
+    if not settings.vision:
+        return None
+    return Weights.of(settings.detector).as_detector(), Weights.of(settings.embedder).as_embedder()

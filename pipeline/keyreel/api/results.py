@@ -97,6 +97,10 @@ class Results:
     def hits(self) -> "pandas.DataFrame":
         return self._table("hits")
 
+    @property
+    def near_misses(self) -> "pandas.DataFrame":
+        return self._table("near_misses")
+
     def features(self, video: str, name: str | None = None) -> "xarray.Dataset":
         """Those that its summary was chosen from, or the stored ones of this name."""
         recording = self[video]

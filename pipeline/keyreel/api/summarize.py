@@ -16,7 +16,13 @@ from keyreel.core import files, settings
 from keyreel.core.errors import KeyreelError, plain_errors
 from keyreel.core.naming import Naming
 from keyreel.core.records import Problem, Recording
-from keyreel.core.settings import CameraSettings, ClusterSettings, ExportSettings, SummarySettings
+from keyreel.core.settings import (
+    CameraSettings,
+    ClusterSettings,
+    ExportSettings,
+    SummarySettings,
+    VisionSettings,
+)
 from keyreel.engine import due
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import Listing, gather
@@ -46,17 +52,18 @@ def summarize(
     """
     values: dict[str, Any] = dict(options)
     own = requests.own_functions(values)
-    summary, camera, exports, cluster = settings.share_out(
-        values, SummarySettings, CameraSettings, ExportSettings, ClusterSettings
+    summary, camera, exports, cluster, vision = settings.share_out(
+        values, SummarySettings, CameraSettings, ExportSettings, ClusterSettings, VisionSettings
     )
     if corpus and (summary.k is None or summary.model is not None):
         raise KeyreelError(
             "--corpus needs -k, the number of frames for all inputs, and takes no model."
         )
     with plain_errors():
-        request = requests.with_summary(Request(camera=camera, exports=exports), summary, **own)
+        request = Request(camera=camera, exports=exports, vision=requests.vision_of(vision))
+        request = requests.with_summary(request, summary, **own)
     shown = msgspec.structs.asdict(summary) | {kind: each.name for kind, each in own.items()}
-    all_shown = {"summary": shown, "camera": camera, "exports": exports}
+    all_shown = {"summary": shown, "camera": camera, "exports": exports, "vision": vision}
     return run_once(inputs, out, store, request, cluster, progress, all_shown, corpus)
 
 

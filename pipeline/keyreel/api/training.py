@@ -14,7 +14,7 @@ from keyreel.api.output import using_store
 from keyreel.core import files, settings
 from keyreel.core.arrays import Array
 from keyreel.core.errors import DamagedStoreError, KeyreelError, plain_errors
-from keyreel.core.settings import ActionSettings, CameraSettings, ClusterSettings
+from keyreel.core.settings import ActionSettings, CameraSettings, ClusterSettings, VisionSettings
 from keyreel.engine import session
 from keyreel.engine.jobs import Job
 from keyreel.engine.progress import progress_bar
@@ -25,6 +25,8 @@ from keyreel.stages.actions.model import Model
 from keyreel.stages.points.stage import Points
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
+from keyreel.stages.vision.stage import Tokens
+from keyreel.stages.vision.weights import Weights
 
 if TYPE_CHECKING:
     from keyreel.engine.runner import Runner
@@ -166,9 +168,13 @@ def _check_target(path: str) -> None:
 def _training_run(
     labels: LabelFiles, store: str, progress: bool, options: Mapping[str, Any], must_split: bool
 ) -> Iterator[TrainingRun]:
-    chosen, camera, cluster = settings.share_out(
-        options, ActionSettings, CameraSettings, ClusterSettings
+    chosen, camera, cluster, vision = settings.share_out(
+        options, ActionSettings, CameraSettings, ClusterSettings, VisionSettings
     )
+    if vision.vision and chosen.variant != "default":
+        raise KeyreelError(
+            "The paper's variants use interest points alone. Drop --vision or --variant."
+        )
     with plain_errors():
         paths = labels if isinstance(labels, list | tuple) else [labels]
         examples, labels = label_files.read(*paths), ", ".join(map(str, paths))
@@ -180,7 +186,9 @@ def _training_run(
                 "Label more videos, or fill in the group column."
             )
         request = Request(store, camera=camera, timeout_s=cluster.timeout_s)
-        plan = Plan(request, (Points(exact=camera.full_decode),))
+        embedder = Weights.of(vision.embedder).as_embedder() if vision.vision else None
+        tokens = [Tokens(embedder, request.regions, exact=camera.full_decode)] if embedder else []
+        plan = Plan(request, (Points(exact=camera.full_decode), *tokens))
         jobs = [
             Job(source, plan) for source in dict.fromkeys(example.source for example in examples)
         ]
@@ -191,29 +199,35 @@ def _training_run(
         ):
             from keyreel.stages.actions.cross_validation import Labels
 
-            shards, points, lengths = _load(runner, examples, jobs, progress)
+            shards, token_shards, points, lengths = _load(runner, examples, jobs, progress)
             if not points.any():
                 raise KeyreelError(
                     f"Nothing moves in any span of {labels}. Check its times, and any regions."
                 )
-            yield TrainingRun(
-                runner, shards, Labels(truth, groups, chosen), actions, points, lengths, progress
+            labelled = Labels(
+                truth,
+                groups,
+                chosen,
+                token_shards,
+                (embedder.name, embedder.revision) if embedder else None,
             )
+            yield TrainingRun(runner, shards, labelled, actions, points, lengths, progress)
 
 
 def _load(
     runner: "Runner", examples: list[Example], jobs: list[Job], progress: bool
-) -> tuple[list[object], Array, Array]:
+) -> tuple[list[object], list[object], Array, Array]:
     from keyreel.stages.actions import cross_validation
     from keyreel.stages.points.reading import StoredPoints
     from keyreel.store import table
 
     for attempts_left in reversed(range(len(jobs) + 1)):
+        outcomes = session.all_or_error(runner, jobs, progress)
         stored = {
             path: StoredPoints.of(
                 each.identity.footage, each.results[Points.name], each.job.plan.request.camera
             )
-            for path, each in session.all_or_error(runner, jobs, progress).items()
+            for path, each in outcomes.items()
             if each.identity and each.identity.footage
         }
         lengths = []
@@ -231,13 +245,16 @@ def _load(
                     [(stored[each.source.path], each.span) for each in examples]
                 )
             )
+            tokens = [(outcomes[e.source.path].results.get(Tokens.name), e.span) for e in examples]
+            known = [(each, span) for each, span in tokens if each is not None]
+            token_shards = runner.run(cross_validation.load_tokens(known)) if known else []
         except DamagedStoreError as error:
             table.withdraw(error.path)
             if not attempts_left:
                 raise
         else:
             break
-    return shards, points, np.array(lengths)
+    return shards, token_shards, points, np.array(lengths)
 
 
 def _truth(examples: list[Example], path: files.PathLike) -> tuple[list[str], Array]:

@@ -22,6 +22,7 @@ from keyreel.core.settings import (
     ClusterSettings,
     ExportSettings,
     SummarySettings,
+    VisionSettings,
 )
 
 
@@ -47,7 +48,7 @@ for command in (actions, *reviewing.COMMANDS):
 @options.out
 @options.store("OUT/store")
 @click.option("--corpus", is_flag=True, help="Choose the -k frames for all inputs together.")
-@settings_options(SummarySettings, CameraSettings, ExportSettings, ClusterSettings)
+@settings_options(SummarySettings, CameraSettings, ExportSettings, VisionSettings, ClusterSettings)
 def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     """Find the frames that show what happened.
 
@@ -73,7 +74,7 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     SummarySettings,
     CameraSettings,
     ClusterSettings,
-    without=("k", "method", "model", "action", *CLOCK_SETTINGS),
+    without=("k", "method", "model", "action", "quick", *CLOCK_SETTINGS),
 )
 def evaluate(segments: str, as_json: bool, as_csv: bool, **settings: Any) -> None:
     """Score key-frame methods on labelled segments."""
@@ -170,7 +171,7 @@ def main() -> None:
     warnings.setLevel(logging.WARNING)
     # Dask logs tracebacks for troubles that it recovers from, or that we report in a sentence.
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
-    for name in ("distributed.client", "tornado", "asyncio"):
+    for name in ("distributed.client", "tornado", "asyncio", "waitress.queue"):
         logging.getLogger(name).addFilter(lambda record: False)
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _stop)
@@ -180,7 +181,8 @@ def main() -> None:
         printing.say(f"Error: {error}", err=True)
         sys.exit(2)
     except _Stopped as stopped:
-        printing.say("Stopped. Finished videos are kept: run it again to go on.", err=True)
+        if "serve" not in sys.argv[1:2]:
+            printing.say("Stopped. Finished videos are kept: run it again to go on.", err=True)
         sys.exit(128 + stopped.args[0])
     finally:
         gc.freeze()  # spares a last collection of every imported module

@@ -62,10 +62,11 @@ def finish(results: "Results") -> NoReturn:
         say(f"{result.video}: {result.status}: {result.message}", err=True)
     if len(problems) > _PROBLEMS_SHOWN:
         say(f"{len(problems) - _PROBLEMS_SHOWN} more are in {results.out}/videos.csv", err=True)
-    for result in [each for each in results.new if each.status == "ok" and each.message][
-        :_PROBLEMS_SHOWN
-    ]:
-        say(f"{result.video}: {result.message}", err=True)
+    remarks: dict[str, list[str]] = {}
+    for result in (each for each in results.new if each.status == "ok" and each.message):
+        remarks.setdefault(result.message, []).append(result.video)
+    for message, (video, *others) in list(remarks.items())[:_PROBLEMS_SHOWN]:
+        say(f"{video}{f' and {len(others):,} more' * bool(others)}: {message}", err=True)
     for notice in results.notices:
         say(notice, err=True)
     counts = Counts.of(results.new)

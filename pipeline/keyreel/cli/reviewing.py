@@ -74,10 +74,58 @@ def changes(out: str, as_json: bool, **question: Any) -> None:
     for change in found:
         printing.say(f"{change['score']:.0%} of the region changed")
         for side in ("before", "after"):
-            video, seconds, image = change[side].values()
-            printing.say(f"  {side + ':':7} {video} at {offset_text(seconds)}, {out}/{image}")
+            printing.say(
+                f"  {side + ':':7} {change[side]['caption']}, {out}/{change[side]['image']}"
+            )
     if not found:
         printing.say("Nothing changed there and stayed so.")
 
 
-COMMANDS = (events, changes)
+@click.command(epilog=example("digest review --from '2026-05-24 18:00' -o night.html"))
+@_out
+@options.when
+@click.option("-k", type=int, default=24, show_default=True, help="At most so many events.")
+@click.option("-o", "file", required=True, metavar="FILE", help="A page (.html) or a video (.mp4).")
+def digest(out: str, file: str, **question: Any) -> None:
+    """Write the events that matter most as one page or one video."""
+    found = keyreel.digest(out, file, **question)
+    printing.say(f"{len(found['events']):,} of {found['total']:,} events: {found['file']}")
+
+
+@click.command(
+    epilog=example(
+        "clip review --event 3fa2c81b90-5d1e07aa -o visitor.mp4",
+        "clip review --camera site/door --from '2026-05-24 18:00' --to '2026-05-24 18:05' -o door.mp4",
+    )
+)
+@_out
+@click.option("--event", metavar="ID", help="As events.csv or hits.csv has it.")
+@options.when
+@click.option(
+    "-o", "file", required=True, metavar="FILE", help="It ends in .mp4, .mkv, .mov or .ts."
+)
+def clip(out: str, file: str, **question: Any) -> None:
+    """Copy the original footage of an event or a time, with its audio."""
+    found = keyreel.clip(out, file, **question)
+    start = found["started"] or f"{offset_text(found['start_s'])} in {found['videos'][0]}"
+    printing.say(
+        f"{found['file']}: {found['duration_s']:.1f} s from {start}\nSHA-256: {found['sha256']}"
+    )
+    for gap in found["gaps"]:
+        printing.say(f"Gap from {gap['from']} to {gap['to']}: {gap['cause']}", err=True)
+    if found["gaps"]:
+        raise click.exceptions.Exit(1)
+
+
+@click.command(epilog=example("serve review"))
+@_out
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any other needs KEYREEL_SECRET."
+)
+def serve(out: str, port: int, host: str) -> None:
+    """Serve the pages, with playback of any format, region queries, marks and verdicts."""
+    keyreel.serve(out, port=port, host=host, announce=printing.say)
+
+
+COMMANDS = (events, changes, digest, clip, serve)

@@ -63,18 +63,23 @@ def model_quality(model: "Model") -> None:
             each.negatives,
             f"{each.window_s:g}",
             shown(each.mcc),
+            "{:.2f} to {:.2f}".format(*each.mcc_range) if each.mcc_range else "",
             shown(each.average_precision),
         ]
         for action, each in model.quality.items()
     ]
     table(
-        "Expected on new videos, by grouped cross-validation",
-        ["action", "with", "without", "window s", "MCC", "AP"],
+        f"Cross-validation over {max(each.groups for each in model.quality.values())} groups of your examples",
+        ["action", "with", "without", "window s", "MCC", "9 in 10", "AP"],
         rows,
     )
     for action, each in model.quality.items():
         if each.advice:
             say(f"{action}: {each.advice}")
+    say(
+        "These figures hold for spans like the labelled ones, from the same cameras.\n"
+        "For false alarms an hour, and for other cameras, use keyreel actions score."
+    )
     say(f"Model: {model.path}")
 
 
@@ -127,3 +132,15 @@ def actions_as_csv(found: dict[str, Any]) -> None:
             for variant in found["mean"]
         ]
     )
+
+
+def trade(found: dict[str, Any]) -> None:
+    names = ("threshold", "found", "hits", "precision", "recall", "false_alarms_per_hour")
+    for action, each in found["actions"].items():
+        rows = [
+            [f"{'>' * (row['threshold'] == each['threshold'])} {row['threshold']:g}"]
+            + ["" if row[name] is None else f"{row[name]:g}" for name in names[1:]]
+            for row in each["trade"]
+        ]
+        title = f"{action}: {each['spans']:,} labelled spans in {60 * found['hours']:,.1f} minutes of video"
+        table(title, [*names[:-1], "false alarms an hour"], rows)

@@ -22,6 +22,11 @@ def unix_time(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def wall_seconds(moment: datetime) -> float:
+    """What the clock read, as if that were UTC. Pages and questions compare times so."""
+    return moment.replace(tzinfo=UTC).timestamp()
+
+
 def after(start: datetime | None, seconds: float, timezone: str | None) -> datetime | None:
     """The wall clock so long after a start, right across a change of daylight saving time."""
     if start is not None and timezone and start.tzinfo:

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from typing import IO, Any
+from urllib.parse import quote
 
 import xxhash
 
@@ -42,6 +43,18 @@ def absolute(path: PathLike, base: str = "") -> str:
 def under(folder: str, path: str) -> str:
     """A path that is relative to a folder, or else absolute already."""
     return path if is_remote(path) or os.path.isabs(path) else f"{folder}/{path}"
+
+
+def relative(path: str, folder: str, system: Any = os.path) -> str | None:
+    """With forward slashes. On Windows there is none between two drives."""
+    try:
+        return str(system.relpath(path, folder)).replace(system.sep, "/")
+    except ValueError:
+        return None
+
+
+def as_url(path: str) -> str:
+    return f"file://{'' if path.startswith('/') else '/'}{quote(path, safe='/:')}"
 
 
 def bucket_system() -> Any:

@@ -17,13 +17,13 @@ Box: TypeAlias = tuple[float, float, float, float]
 Track: TypeAlias = tuple[tuple[float, float, float, float, float], ...]
 """Times, each with the box at that time."""
 Status: TypeAlias = Literal["ok", "partial", "failed", "pending"]
-EXPLANATION_MARK = b"\x00\x00\x00\x1bfreeKeyreel explanation"
-"""Ends an explanation, so that the next may replace it. To a player it is an empty MP4 box."""
 NOT_A_FILE = -1
 """The size of a source that is missing, or is a folder that cannot be listed."""
 LABELS = ("person", "vehicle", "animal", "other")
 ARRAYS = "arrays"
 """The folder under OUT for the arrays that a caller handed over."""
+MARKS, VERDICTS = "marks", "marks/verdicts.csv"
+"""Under OUT, what users have said."""
 MATRIX_FOLDER = "/"
 """Ends the path of a Zarr matrix, whatever it is called."""
 
@@ -95,6 +95,8 @@ class Footage(Struct, frozen=True, kw_only=True):
     deblocking_matters: bool
     """Without its loop filter, a small or coarsely coded moving picture drifts visibly."""
     content: Content | None = None
+    origin_s: float = 0.0
+    """The container's stamp of the first frame."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -106,6 +108,8 @@ class Shortcuts(Struct, frozen=True):
 
     idle_frames: bool
     deblocking: bool
+    quick: bool = False
+    """All between two I-frames that look the same."""
 
 
 class SpanReport(Struct, frozen=True):
@@ -113,6 +117,8 @@ class SpanReport(Struct, frozen=True):
 
     unread: tuple[Interval, ...] = ()
     skipped_s: float = 0.0
+    unseen_s: float = 0.0
+    """The longest stretch that a quick decode skipped."""
 
 
 class KeyFrame(Struct, frozen=True, kw_only=True):
@@ -136,6 +142,8 @@ class Whole(Struct, frozen=True, kw_only=True):
     confidence: float
     box: Box | None
     image: str
+    time_s: float
+    """That of its picture, counted as `end_s` is."""
     closeup: str = ""
     track: Track = ()
     label: str = ""
@@ -223,6 +231,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     score: float
     detected: bool
     hits: tuple[Hit, ...] = ()
+    near_misses: tuple[Hit, ...] = ()
     model: str = ""
     model_fingerprint: str = ""
 
@@ -267,6 +276,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     duration_s: float = 0.0
     size: tuple[int, int] = (0, 0)
     codec: str = ""
+    origin_s: float = 0.0
     started: datetime | None = None
     name_time: str | None = None
     timezone: str | None = None
@@ -275,6 +285,8 @@ class Recording(Struct, frozen=True, kw_only=True):
     """Set if only this part of it was."""
     unread: tuple[Interval, ...] = ()
     skipped_s: float = 0.0
+    unseen_s: dict[str, float] = {}
+    """By frame stage, if it was read with `quick`: the length of what may have been missed."""
     summary: Summary | None = None
     findings: tuple[Finding, ...] | None = None
     notes: dict[str, Any] = {}
@@ -284,6 +296,8 @@ class Recording(Struct, frozen=True, kw_only=True):
     problem: Problem | None = None
     run: int = 0
     """The run that last did something for it."""
+    found_in: dict[str, int] = {}
+    """The run that first found each of its events, key-frames and hits."""
 
     @property
     def keyframes(self) -> tuple[KeyFrame, ...]:
@@ -299,6 +313,9 @@ class Recording(Struct, frozen=True, kw_only=True):
         first = (each for each in self.events if not each.whole or each.whole.id == each.id)
         return [replace(each, **asdict(each.whole)) if each.whole else each for each in first]
 
+    def key_of(self, frame: KeyFrame) -> str:
+        return f"{self.id[:10]}-f{frame.frame}"
+
     def with_events(self, events: Iterable[Event]) -> "Recording":
         assert self.summary is not None
         return replace(self, summary=replace(self.summary, events=tuple(events)))
@@ -306,6 +323,10 @@ class Recording(Struct, frozen=True, kw_only=True):
     @property
     def hits(self) -> list[tuple[str, Hit]]:
         return [(finding.action, hit) for finding in self.findings or () for hit in finding.hits]
+
+    @property
+    def near_misses(self) -> list[tuple[str, Hit]]:
+        return [(each.action, hit) for each in self.findings or () for hit in each.near_misses]
 
     @property
     def has_results(self) -> bool:
@@ -354,7 +375,7 @@ class Recording(Struct, frozen=True, kw_only=True):
         shown: tuple[KeyFrame | Event | Hit, ...] = (
             *self.keyframes,
             *self.events,
-            *(hit for _, hit in self.hits),
+            *(hit for _, hit in (*self.hits, *self.near_misses)),
         )
         images = {each.image for each in shown} - {""}
         exports = self.summary.exports if self.summary else ()
@@ -369,6 +390,11 @@ def event_id(recording: str, *parts: object) -> str:
 
 def thumbnail_of(image: str) -> str:
     return image.removesuffix(".jpg") + ".small.jpg"
+
+
+def unmarked_of(image: str) -> str:
+    """A hit's picture without its evidence. A hit of an earlier release has none."""
+    return image.removesuffix(".jpg") + ".plain.jpg"
 
 
 def merged(intervals: Iterable[Interval], gap: float = 1e-3) -> tuple[Interval, ...]:

@@ -24,6 +24,7 @@ METHODS = (
 )
 FEATURES = ("activity", "fisher", "sift", "moments", "trajectories")
 MAX_KEYFRAMES = 5000
+DETECTOR, EMBEDDER = "facebook/detr-resnet-50", "facebook/dinov2-small"
 
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Region: TypeAlias = tuple[Share, Share, Share, Share]
@@ -97,6 +98,9 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
     full_decode: Annotated[
         bool, _about("Decode every frame, even where nothing can have happened.")
     ] = False
+    quick: Annotated[
+        bool, _about("Decode only around I-frames that differ. Shorter events may be missed.")
+    ] = False
     name_time: Annotated[
         str | None,
         _about(
@@ -121,6 +125,8 @@ class CameraSettings(Settings, frozen=True, kw_only=True):
                 raise ValueError(
                     "a region is left,top,right,bottom, with left < right and top < bottom"
                 )
+        if self.quick and self.full_decode:
+            raise ValueError("quick and full_decode are opposites: drop one")
         if self.end_s is not None and self.end_s <= self.start_s:
             raise ValueError("end_s must be later than start_s")
         for zone in (self.timezone, self.name_timezone):
@@ -175,6 +181,24 @@ class ActionSettings(Settings, frozen=True, kw_only=True):
     trees: Annotated[int, Meta(ge=1, le=64), _about("Trees in the vocabulary.")] = 10
     leaves: Annotated[int, Meta(ge=2, le=256), _about("Leaves of each tree.")] = 32
     seed: Seed = 0
+
+
+class VisionSettings(Settings, frozen=True, kw_only=True):
+    vision: Annotated[bool, _about("Use pretrained networks. It needs the vision extra.")] = False
+    detector: Annotated[
+        str, _about("The object detector: a name on the model hub, or a folder.")
+    ] = DETECTOR
+    embedder: Annotated[str, _about("The vision transformer, named the same way.")] = EMBEDDER
+
+    def __post_init__(self) -> None:
+        if not self.vision and (self.detector, self.embedder) != (DETECTOR, EMBEDDER):
+            raise ValueError("detector and embedder have no effect without vision: add it")
+
+
+class SearchSettings(Settings, frozen=True, kw_only=True):
+    threshold: Annotated[
+        float, Meta(ge=-0.5, le=10), _about("The score that a hit must pass. Higher gives fewer.")
+    ] = 0.0
 
 
 S = TypeVar("S", bound=Struct)

@@ -78,14 +78,14 @@ class Decode(Stage):
         by_shortcuts: dict[Shortcuts, list[FrameStage]] = {}
         for stage in plan.stages:
             if isinstance(stage, FrameStage):
-                by_shortcuts.setdefault(_shortcuts(video.footage, stage.exact), []).append(stage)
+                by_shortcuts.setdefault(_shortcuts(video.footage, stage), []).append(stage)
         packets, window, passes = video.packets.read("packets"), plan.request.camera.window, []
         for shortcuts, stages in by_shortcuts.items():
             if not any(is_due := [stage.name in due for stage in stages]):
                 continue
             # Cuts follow from all that was asked for, whatever happens to be stored already.
             descriptors = [stage.descriptor() for stage in stages]
-            cut = spans.plan(packets, video.footage, descriptors, window, shortcuts.idle_frames)
+            cut = spans.plan(packets, video.footage, descriptors, window, shortcuts)
             if not cut:
                 raise outside_range(video.footage.duration_s)
             targets = []
@@ -116,9 +116,9 @@ class Decode(Stage):
         return dict(inputs["tables"])
 
 
-def _shortcuts(footage: Footage, exact: bool) -> Shortcuts:
-    allowed = not exact and footage.codec in bitstream.NAL_CODECS and not footage.counted
-    return Shortcuts(idle_frames=allowed, deblocking=allowed and not footage.deblocking_matters)
+def _shortcuts(footage: Footage, stage: FrameStage) -> Shortcuts:
+    allowed = not stage.exact and footage.codec in bitstream.NAL_CODECS and not footage.counted
+    return Shortcuts(allowed, allowed and not footage.deblocking_matters, allowed and stage.quick)
 
 
 def _graph_of(work: _Pass, video: Video) -> tuple[list[Delayed], list[Delayed]]:
@@ -204,6 +204,7 @@ def _complete(
     checksums = {chunk: sums for part in parts for chunk, sums in part.items()}
     unread = merged(span for _, report in receipts for span in report.unread)
     skipped_s = round(float(np.sum([report.skipped_s for _, report in receipts])), 3)
+    unseen_s = round(max(report.unseen_s for _, report in receipts), 3)
     return target.stage, target.layout.complete(
-        target.fingerprint, checksums, SpanReport(unread, skipped_s)
+        target.fingerprint, checksums, SpanReport(unread, skipped_s, unseen_s)
     )

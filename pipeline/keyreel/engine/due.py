@@ -1,13 +1,14 @@
 """The one place that decides whether a file needs work, and why."""
 
 import functools
+import posixpath
 from typing import Literal
 
 import msgspec
 
 from keyreel.core import files
 from keyreel.core.fingerprint import fingerprint
-from keyreel.core.records import Recording, Source
+from keyreel.core.records import Recording, Source, thumbnail_of
 from keyreel.stages.registry import Plan
 from keyreel.store import packs
 from keyreel.store.catalog import Catalog, FileState
@@ -67,9 +68,15 @@ def _what_changed(done: str, plan: Plan, is_nightly: bool) -> str | None:
     changed = {
         name for name, each in wanted(plan, is_nightly).items() if on_record.get(name) != each
     }
-    if not changed:
+    if not changed or (
+        plan.request.camera.quick and not _what_changed(done, plan.thorough, is_nightly)
+    ):
         return None
-    return "models changed" if changed <= {"points", "actions", "evidence"} else "settings changed"
+    return (
+        "models changed"
+        if changed <= {"points", "tokens", "actions", "evidence"}
+        else "settings changed"
+    )
 
 
 def is_unsettled(source: Source, state: FileState | None, now: float, settle_s: float) -> bool:
@@ -98,3 +105,18 @@ def lacks_files(recording: Recording, out: str) -> bool:
     """Whether a picture, an export or the features have been deleted."""
     pictures = (files.exists(files.under(out, each)) for each in recording.files())
     return not (all(pictures) and all(map(packs.exists, recording.groups_under(out)[:1])))
+
+
+def lacking_files(catalog: Catalog, source: str, out: str) -> set[str]:
+    """The names of a source's videos of which a picture or an export has been deleted."""
+    needed = [(video, f"{out}/{path}") for video, path in catalog.pictures(source)]
+    if needed and files.is_remote(out):
+        tops = {path[len(out) + 1 :].partition("/")[0] for _, path in needed}
+        present = {path for top in tops for path in files.all_under(f"{out}/{top}")}
+    else:
+        folders = {posixpath.dirname(path) for _, path in needed}
+        present = {f"{folder}/{name}" for folder in folders for name in files.names_in(folder)}
+    thumbnails = (
+        (video, thumbnail_of(path)) for video, path in needed if path.startswith(f"{out}/stills/")
+    )
+    return {video for video, path in (*needed, *thumbnails) if path not in present}

@@ -70,7 +70,7 @@ def _chains(recordings: Sequence[Recording]) -> list[list[_Part]]:
     for recording in sorted(
         recordings, key=lambda r: (clock.unix_time(r.started) if r.started else 0, r.video)
     ):
-        if previous and _follows(previous, recording):
+        if previous and follows(previous, recording):
             offset_s += previous.duration_s
         else:
             recent, offset_s = [], 0.0
@@ -95,7 +95,7 @@ def _chains(recordings: Sequence[Recording]) -> list[list[_Part]]:
     return [chain for chain in chains if len(chain) > 1]
 
 
-def _follows(first: Recording, second: Recording) -> bool:
+def follows(first: Recording, second: Recording) -> bool:
     """By their clocks or, if they have none, because one begins with the picture on which the other ends."""
     if first.summary is None or second.summary is None or first.size != second.size:
         return False
@@ -137,7 +137,8 @@ def _whole(chain: list[_Part]) -> Whole:
         is_whole = min(left, top, 1 - right, 1 - bottom) > 0
         return bool(part.event.image), (right - left) * (bottom - top) * (1 if is_whole else 0.4)
 
-    best = max(chain, key=worth).event
+    shown = max(chain, key=worth)
+    best = shown.event
     named = max(
         (each.event for each in chain),
         key=lambda e: (e.label not in ("", "other"), e.label_confidence or 0),
@@ -150,6 +151,7 @@ def _whole(chain: list[_Part]) -> Whole:
     return Whole(
         id=chain[0].event.id,
         end_s=round(max(each.offset_s + each.event.end_s for each in chain) - chain[0].offset_s, 6),
+        time_s=round(shown.offset_s + best.time_s - chain[0].offset_s, 6),
         confidence=max(each.event.confidence or 0 for each in chain),
         track=convert(track[:: 1 + len(track) // _MOST_TRACK_POINTS] + track[-1:], Track),
         label=named.label,

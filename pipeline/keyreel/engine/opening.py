@@ -15,6 +15,7 @@ from keyreel.core.records import Content, Footage, Recording
 from keyreel.core.timing import timed
 from keyreel.engine.decoding import Decode
 from keyreel.engine.jobs import Identity, Job
+from keyreel.engine.outcomes import caption_for
 from keyreel.stages.base import FrameStage, Stage
 from keyreel.stages.context import Context, Video, outside_range
 from keyreel.store import packs, reuse, table
@@ -25,7 +26,7 @@ from keyreel.video import helper, index
 
 CLIP_S = 30.0
 """Shorter videos are worked on in batches, and packed if they show nothing."""
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 _VARIED_SIZES = 0.25  # share of distinct packet sizes at which they tell two videos apart
 
 
@@ -77,6 +78,7 @@ def open_input(job: Job, damaged: Collection[str] = (), may_hold: bool = False) 
         footage,
         identity.duration_s,
         rows,
+        caption_for(job, identity),
     )
     intermediate = tuple(each.table for each in plan.stages if each.is_intermediate and each.table)
     return Opened(identity, context, stored, due, fingerprints, intermediate, is_held)

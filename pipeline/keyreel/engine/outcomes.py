@@ -7,6 +7,7 @@ import time
 from msgspec.structs import replace
 
 from keyreel.core import files, name_pattern
+from keyreel.core.captions import Caption
 from keyreel.core.errors import TransientError
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.naming import Naming
@@ -33,7 +34,7 @@ def record(catalog: Catalog, outcome: Outcome, run: int) -> tuple[Recording | No
     recording = (
         _with_problem(recording, before, job, problem)
         if problem
-        else _with_results(recording, outcome)
+        else _with_firsts(_with_results(recording, outcome), before, run)
     )
     return before, _put(catalog, job, recording, run)
 
@@ -142,6 +143,7 @@ def _as_read(recording: Recording, job: Job, identity: Identity) -> Recording:
             recording,
             size=footage.size,
             codec=footage.codec,
+            origin_s=footage.origin_s,
             unread=merged([*recording.unread, *unread]),
         )
     return _with_clock(recording, job, identity.created)
@@ -200,6 +202,24 @@ def _with_results(recording: Recording, outcome: Outcome) -> Recording:
         done=recording.done | due.wanted(plan, bool(outcome.job.listed_by)),
         problem=None,
     )
+
+
+def _with_firsts(recording: Recording, before: Recording | None, run: int) -> Recording:
+    def keys(each: Recording) -> list[str]:
+        return [
+            *(e.id for e in each.events),
+            *map(each.key_of, each.keyframes),
+            *(h.id for _, h in each.hits),
+        ]
+
+    known = dict.fromkeys(keys(before), 0) | before.found_in if before else {}
+    return replace(recording, found_in={key: known.get(key, run) for key in keys(recording)})
+
+
+def caption_for(job: Job, identity: Identity) -> Caption:
+    """As far as that is known before it is on record."""
+    earlier = next((each for each in job.earlier if each.id == identity.id), None)
+    return Caption.of(_as_read(earlier or _new(job, identity.id, identity.video), job, identity))
 
 
 def _with_problem(

@@ -14,7 +14,7 @@ from keyreel.core.records import Event, Recording
 from keyreel.stages.corpus import descriptor, history
 from keyreel.stages.corpus.history import PLAIN
 from keyreel.store.catalog import Catalog
-from keyreel.store.event_index import ID_LENGTH, Entry, EventIndex, text_of
+from keyreel.store.event_index import Entry, EventIndex, text_of
 
 _GROWTH = 1.2  # of a history, after which the days that it judged are judged again
 _SETTLED_EVENTS = 2000  # in a history, from which its scores stand
@@ -33,7 +33,7 @@ def _rank(index: EventIndex, camera: str, days: Sequence[str]) -> None:
     stored = {key: np.frombuffer(each) for key, each in index.histories(camera).items()}
     grams = {key: each.reshape(math.isqrt(len(each)), -1) for key, each in stored.items()}
     for day in days:
-        old = _rows(index, camera, day)[1]
+        old = descriptor.unpacked(index.descriptors(camera, day))[1]
         new = _index_day(index, camera, day)
         for sign, found in ((-1, old), (1, new)):
             for key, rows in found.items():
@@ -48,15 +48,6 @@ def _rank(index: EventIndex, camera: str, days: Sequence[str]) -> None:
     ):
         _judge(index, camera, day, grams, size)
         index.catalog.touch_day(camera, day)
-
-
-def _rows(index: EventIndex, camera: str, day: str) -> tuple[list[str], dict[str, Array]]:
-    found = index.descriptors(camera, day)
-    text = found[PLAIN][0] if found else ""
-    ids = [text[at : at + ID_LENGTH] for at in range(0, len(text), ID_LENGTH)]
-    return ids, {
-        key: np.frombuffer(rows, np.int8).reshape(len(ids), -1) for key, (_, rows) in found.items()
-    }
 
 
 def _index_day(index: EventIndex, camera: str, day: str) -> dict[str, Array]:
@@ -93,7 +84,7 @@ def _entries(recording: Recording) -> Iterator[Entry]:
 
 
 def _judge(index: EventIndex, camera: str, day: str, grams: dict[str, Array], size: int) -> None:
-    ids, rows = _rows(index, camera, day)
+    ids, rows = descriptor.unpacked(index.descriptors(camera, day))
     if not ids:
         return
     entries = index.of_day(camera, day)

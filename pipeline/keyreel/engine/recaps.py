@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from keyreel.core import files
+from keyreel.core.captions import Caption
 from keyreel.core.errors import DamagedStoreError, VideoError
 from keyreel.core.records import Recording
 from keyreel.sources.listing import list_input
@@ -72,7 +73,7 @@ def _recap(recap: Recap, recordings: Sequence[Recording], out: str, timeout_s: f
         for recording in recordings:
             if (video := Video.stored(recording, out, timeout_s)) is None:
                 raise DamagedStoreError(recording.store)
-            clips.append((video, recap.moments[recording.id]))
+            clips.append((video, Caption.of(recording), recap.moments[recording.id]))
         write_recap(clips, f"{out}/{recap.path}")
     except (VideoError, DamagedStoreError) as error:
         return str(error)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 from distributed.system import MEMORY_LIMIT
@@ -142,10 +143,9 @@ class Runner:
         futures: Any = [[], [], []]
         if any(keys):
             futures = self.client.get(
-                step.graph,
+                _in_order(step.graph, item.priority),
                 keys,
                 sync=False,
-                priority=item.priority,
                 resources=dict(step.resources) or None,
             )
         item.fetching, item.keeping, watched = futures
@@ -187,6 +187,16 @@ class Runner:
             raise KeyreelError(
                 "The cluster has had no workers for ten minutes. Start some and run again."
             )
+
+
+def _in_order(graph: dict[Any, Any], priority: int) -> HighLevelGraph:
+    """The tasks of a group start in the order given, which has long spans first, and after all others."""
+    places = {
+        key: key[1] if isinstance(key, tuple) and type(key[1]) is int else -1 for key in graph
+    }
+    priorities = {key: priority + 1 / (place + 3) for key, place in places.items()}
+    layer = MaterializedLayer(graph, annotations={"priority": priorities.get})
+    return HighLevelGraph({"step": layer}, {"step": set()})
 
 
 async def _add_resources(resources: dict[str, float], dask_worker: Any = None) -> None:

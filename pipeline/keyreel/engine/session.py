@@ -13,7 +13,8 @@ from keyreel.video import helper
 if TYPE_CHECKING:
     from keyreel.engine.runner import Runner
 
-_FEW_VIDEOS = 48
+_FEW_VIDEOS = 300  # times workers, below which starting a process for each does not pay
+_ALWAYS_FEW = 48
 _SMALL_MATRIX_BYTES = 64 << 20
 _FOLDERS_CHECKED = 200
 
@@ -26,16 +27,21 @@ def cluster_for(
     matrices = [job.source.size for job in jobs if job.source.is_matrix]
     summaries = (plan.request.summary for plan in {job.plan for job in jobs})
     heavy = heavy or any(each and each.features != "activity" for each in summaries)
+    workers = settings.workers or os.cpu_count() or 1
     light = (
-        not heavy and len(jobs) <= _FEW_VIDEOS and max(matrices, default=0) <= _SMALL_MATRIX_BYTES
+        not heavy
+        and len(jobs) <= max(_ALWAYS_FEW, _FEW_VIDEOS / workers)
+        and max(matrices, default=0) <= _SMALL_MATRIX_BYTES
     )
-    if light and len(matrices) < len(jobs) and not settings.scheduler:
-        helper.warm_up(min(2, settings.workers or 2))
+    # One after the other, so that their imports do not slow down ours.
+    helpers = min(2, workers) * (light and len(matrices) < len(jobs) and not settings.scheduler)
+    helper.warm_up(min(1, helpers))
     # Folders, since a recorder may rotate any one file away.
     folders = dict.fromkeys(os.path.dirname(job.source.path.rstrip("/")) for job in jobs)
     try:
         from keyreel.engine.cluster import connect
 
+        helper.warm_up(helpers)
         with connect(settings, [*paths, *list(folders)[:_FOLDERS_CHECKED]], light=light) as runner:
             yield runner
     finally:

@@ -1,5 +1,6 @@
 """A recording's status and message, from all that is on record of it."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from keyreel.core.clock import offset_text
 from keyreel.core.records import Interval, Recording, Status
 
 _SPANS_NAMED = 5
+QUICK = "Read quickly: events under {} s may be missing. A run without --quick completes it."
 
 
 def with_status(recording: Recording) -> Recording:
@@ -26,6 +28,8 @@ def _remarks(recording: Recording) -> Iterator[str]:
     if recording.examined:
         first, last = map(offset_text, recording.examined)
         yield f"Only {first} to {last} of {offset_text(recording.duration_s)} was examined."
+    if unseen_s := max(recording.unseen_s.values(), default=0):
+        yield QUICK.format(math.ceil(unseen_s))
     if recording.clock.source == "undecided":
         yield "Its date may have the day or the month first. Say which with name_time."
     if recording.unread:

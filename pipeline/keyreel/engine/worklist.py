@@ -85,6 +85,7 @@ def _add_files(
     """Sort the listed files. Returns, by camera, why files that were read before cannot be examined."""
     unreachable, now = {}, time.time()
     naming = Naming([each.name for each in listing.sources])
+    lacking = due.lacking_files(catalog, name, workflow.out)
 
     def understood(found: Source, folder: str) -> tuple[Named, Plan]:
         """A camera's table may hold a pattern, and that may name another camera."""
@@ -108,13 +109,22 @@ def _add_files(
         is_current = state and not due.why_due(
             source, state, plan_for(folder, state.camera), True, retry, now
         )
-        if state and is_current and due.UNDECIDED not in state.done:
+        if state and is_current and due.UNDECIDED not in state.done and source.name not in lacking:
             work.current += 1
             continue
         named, plan = understood(found, folder)
         work.cameras.add(named.camera)
         reason = due.why_due(source, state, plan, True, retry, now)
-        if state and not reason and (state.camera != named.camera or (is_current and named.start)):
+        if not reason and source.name in lacking and state and not state.problem:
+            reason = "a picture or an export was deleted"
+        if (
+            state
+            and not reason
+            and (
+                state.camera != named.camera
+                or (is_current and named.start and due.UNDECIDED in state.done)
+            )
+        ):
             reason = "its name is now understood"
         if reason is None:
             work.current += 1

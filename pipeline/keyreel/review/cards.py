@@ -24,6 +24,7 @@ class Counts(Struct, kw_only=True):
     failed: int = 0
     pending: int = 0
     quiet: int = 0
+    quick: int = 0
     keyframes: int = 0
     hits: int = 0
     hours: float = 0.0
@@ -36,6 +37,7 @@ class Counts(Struct, kw_only=True):
             counts.videos += 1
             setattr(counts, result.status, getattr(counts, result.status) + 1)
             counts.quiet += is_quiet(result)
+            counts.quick += bool(result.unseen_s)
             counts.keyframes += len(result.keyframes)
             counts.hits += len(result.hits)
             first, last = result.examined or (0, result.duration_s)
@@ -59,6 +61,25 @@ def is_quiet(result: Recording) -> bool:
     return is_summarized and not (
         result.keyframes or result.events or result.hits or result.message
     )
+
+
+class Part(Struct, array_like=True):
+    """One script of a day's pictures, with the extremes of what it holds."""
+
+    name: str
+    began: float
+    ended: float
+    count: int
+    run: int
+    unusual: float
+    tags: list[str]
+    version: str
+
+
+class Ticks(Struct, array_like=True):
+    start: float
+    end: float
+    marks: str
 
 
 class Card(Struct, kw_only=True):
@@ -91,6 +112,8 @@ class Card(Struct, kw_only=True):
     """A run saw one of its files soon after it was recorded."""
     beside: tuple[str, ...]
     """The ids of the recordings before and after it, on which its timeline depends."""
+    parts: list[Part] = []
+    ticks: Ticks | None = None
     html: str = ""
     """Empty once the day is too old to be shown in full."""
 

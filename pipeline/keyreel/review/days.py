@@ -1,4 +1,4 @@
-"""One camera's day across its files: timeline, gaps, and the digest of its best key-frames."""
+"""One camera's day across its files: timeline, gaps, and the best key-frames for its recap."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from keyreel.core import clock
 from keyreel.core.clock import unix_time
 from keyreel.core.records import Interval, KeyFrame, Recording
 
-DIGEST_SIZE = 12
+_RECAP_FRAMES = 12
 GAP_S = 10.0
 """Files further apart than this leave a pause in the recording."""
 _STEPS = 240
@@ -191,35 +191,24 @@ class Day:
             ]
         return [each for each in marks if each.start < 1 and each.end > 0][:500]
 
-    @cached_property
-    def digest(self) -> list[tuple[Recording, KeyFrame]]:
-        """The best of what happened on this day, whenever its file began."""
-        return self.best_frames(only_this_day=True)
-
-    def best_frames(self, only_this_day: bool = False) -> list[tuple[Recording, KeyFrame]]:
+    def best_frames(self) -> list[tuple[Recording, KeyFrame]]:
         """The best key-frames in order of time, taken from as many different files as may be."""
         videos = self.videos
-        if only_this_day and self.timed[0] is self.before:
-            videos = [self.timed[0], *videos]
         parts = [event for result in videos for event in result.events if event.whole]
         shown = {event.image for result in videos for event in result.events if not event.whole}
         repeated = {e.image for e in parts} - {e.whole.image for e in parts if e.whole} - shown
 
-        def is_shown(result: Recording, frame: KeyFrame) -> bool:
-            moment = moment_in(result, frame.time_s) if only_this_day else None
-            return frame.image not in repeated and (not moment or f"{moment:%Y-%m-%d}" == self.date)
-
         ranked = []
         for place, result in enumerate(videos):
             frames = sorted(
-                (f for f in result.keyframes if is_shown(result, f)),
+                (f for f in result.keyframes if f.image not in repeated),
                 key=lambda f: -f.score,
             )
             ranked += [
                 (-(frame.score + 0.05) / (1 + rank), place, frame.frame, frame)
                 for rank, frame in enumerate(frames)
             ]
-        best = sorted(sorted(ranked)[:DIGEST_SIZE], key=lambda each: each[1:3])
+        best = sorted(sorted(ranked)[:_RECAP_FRAMES], key=lambda each: each[1:3])
         return [(videos[place], frame) for _, place, _, frame in best]
 
     def faults(self) -> Iterator[Fault]:

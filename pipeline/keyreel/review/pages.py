@@ -3,23 +3,27 @@
 import functools
 import html
 import math
-import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import jinja2
+import msgspec
 
 from keyreel.core import files
+from keyreel.core.captions import Caption
 from keyreel.core.clock import offset_text
-from keyreel.core.records import Recording, thumbnail_of
+from keyreel.core.fingerprint import fingerprint
+from keyreel.core.records import LABELS, Recording
 from keyreel.review import words
 from keyreel.review.cards import is_quiet
 from keyreel.review.days import Mark, flaws_and_hits
+from keyreel.review.moments import Moment
 
 ASSETS = Path(__file__).parent / "assets"
 TEMPLATES = Path(__file__).parent / "templates"
+_LEAD_S = 1.0
 
 
 def day_page(camera: str, date: str) -> str:
@@ -30,15 +34,52 @@ def action_page(action: str) -> str:
     return f"actions/{files.slug(action)}.html"
 
 
-def source_links(result: Recording, out: str) -> str:
-    """Addresses at which a browser may find the video: relative to OUT, then on this disk."""
-    if not result.playable_path:
+@functools.cache
+def design() -> str:
+    """Changes with any template, script or style."""
+    return fingerprint(
+        [path.read_bytes() for folder in (TEMPLATES, ASSETS) for path in sorted(folder.iterdir())]
+    )
+
+
+def _relative_link(path: str, out: str) -> str:
+    """From OUT to a video, if one server can have both."""
+    if files.is_remote(path) != files.is_remote(out):
         return ""
-    if files.is_remote(result.path):
-        same_bucket = files.is_remote(out) and out.split("/")[2] == result.path.split("/")[2]
-        return quote(posixpath.relpath(result.path[4:], out[4:])) if same_bucket else ""
-    relative = "" if files.is_remote(out) else quote(os.path.relpath(result.path, out))
-    return f"{relative} file://{quote(result.path)}".strip()
+    if files.is_remote(path):
+        return (
+            quote(posixpath.relpath(path[4:], out[4:]))
+            if out.split("/")[2] == path.split("/")[2]
+            else ""
+        )
+    return quote(files.relative(path, out) or "")
+
+
+def _file_url(path: str) -> str:
+    return "" if files.is_remote(path) or not path else files.as_url(path)
+
+
+def _viewer_data(moment: Moment, out: str) -> str:
+    """What the larger view needs. Play begins just before an event or a hit, and at a key-frame."""
+    result, path = moment.recording, moment.recording.playable_path
+    from_s = moment.time_s if moment.kind == "frame" else max(0, moment.start_s - _LEAD_S)
+    values = {
+        "recording": result.id,
+        "camera": result.camera,
+        "action": moment.action,
+        "box": moment.box,
+        "start": moment.start_s,
+        "end": moment.end_s,
+        "from": round(from_s, 3),
+        "offset": offset_text(from_s),
+        "path": path,
+        "relative": path and _relative_link(path, out),
+        "url": _file_url(path),
+        "origin": result.origin_s,
+        "duration": result.duration_s,
+        **{name: getattr(result, name) for name in ("size", "codec", "bytes")},
+    }
+    return msgspec.json.encode(values).decode()
 
 
 def _area(values: Sequence[int]) -> str:
@@ -88,10 +129,12 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         words=words,
         offset=offset_text,
-        thumbnail=thumbnail_of,
         day_page=day_page,
         action_page=action_page,
-        source_links=source_links,
+        caption=Caption.of,
+        viewer_data=_viewer_data,
+        home=lambda out: unquote(_file_url(out)).removeprefix("file://") + "/",
+        labels=LABELS,
         is_quiet=is_quiet,
         area=_area,
         video_marks=_video_marks,
@@ -108,6 +151,12 @@ def load_templates() -> None:
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
+
+
+def figure_maker(out: str) -> Callable[[Moment], str]:
+    """For the overview."""
+    macro = getattr(_environment().get_template("parts.html").module, "figure")  # noqa: B009
+    return lambda moment: str(macro(moment, "", out))
 
 
 def chapters(result: Recording) -> str:

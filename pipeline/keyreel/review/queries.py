@@ -59,7 +59,7 @@ def answer(catalog: Catalog, out: str, question: Question) -> list[Entry]:
 
 
 def _check_label(catalog: Catalog, label: str | None) -> None:
-    if label in LABELS and not catalog.get("has labels") and label not in catalog.actions():
+    if label in LABELS and not catalog.get("embedder") and label not in catalog.actions():
         raise KeyreelError(
             "No event has a label. Summarize with --vision, or add [vision] to the workflow."
         )

@@ -11,7 +11,8 @@ from typing import Any
 import cv2
 
 from keyreel.core import files, regions
-from keyreel.core.clock import unix_time
+from keyreel.core.captions import Caption
+from keyreel.core.clock import unix_time, wall_seconds
 from keyreel.core.errors import DamagedStoreError, KeyreelError, VideoError
 from keyreel.core.picture import fit
 from keyreel.core.records import Box, Recording, merged
@@ -91,7 +92,7 @@ class _Footage:
 
 
 def _wall_s(text: str) -> float:
-    return unix_time(datetime.fromisoformat(text).replace(tzinfo=None))
+    return wall_seconds(datetime.fromisoformat(text))
 
 
 def find(catalog: Catalog, out: str, when: When, box: Box) -> list[dict[str, Any]]:
@@ -142,7 +143,12 @@ def _still(catalog: Catalog, out: str, view: View, is_last: bool) -> dict[str, A
     image = f"stills/{recording.folder}/change-{frame:07d}.jpg"
     if not files.exists(f"{out}/{image}"):
         files.write(f"{out}/{image}", _decoded(recording, out, frame) or _enlarged(recording, shot))
-    return {"video": recording.video, "time_s": round(time_s, 3), "image": image}
+    return {
+        "video": recording.video,
+        "time_s": round(time_s, 3),
+        "image": image,
+        "caption": Caption.of(recording).at(time_s),
+    }
 
 
 def _decoded(recording: Recording, out: str, frame: int) -> bytes | None:

@@ -60,16 +60,12 @@ def _descending(scores: Array) -> Iterator[int]:
 def _of_event(index: EventIndex, event: str) -> dict[str, Array] | None:
     if (entry := index.with_id(event)) is None:
         return None
-    found = {}
-    for key, (ids, rows) in sorted(index.descriptors(entry.camera, entry.day).items()):
-        if (place := ids.find(event)) >= 0:
-            table = np.frombuffer(rows, np.int8).reshape(len(ids) // ID_LENGTH, -1)
-            found[key] = table[place // ID_LENGTH]
-    if not found:
+    ids, found = descriptor.unpacked(index.descriptors(entry.camera, entry.day))
+    if event not in ids:
         raise KeyreelError(
             f"{event} has no track, and so no descriptor. Choose an event of a video."
         )
-    return found
+    return {key: rows[ids.index(event)] for key, rows in found.items()}
 
 
 def _of_picture(index: EventIndex, out: str, name: str) -> dict[str, Array]:
@@ -96,7 +92,7 @@ def _box_on_record(index: EventIndex, out: str, path: str) -> Box | None:
     """Where the subject is, if the picture is one of this output's own stills."""
     image = path.removeprefix(f"{out}/").replace(".small.jpg", ".jpg")
     unique = image.removeprefix("stills/").partition("/")[0][-12:]
-    recordings = index.catalog.where("id BETWEEN ?1 AND ?1 || '~'", unique) if image != path else []
+    recordings = index.catalog.with_id_like(unique) if image != path else []
     return next((e.box for each in recordings for e in each.events if e.image == image), None)
 
 

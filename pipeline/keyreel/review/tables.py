@@ -13,7 +13,7 @@ import xxhash
 from keyreel.core import files
 from keyreel.store.catalog import Catalog
 
-TABLES = ("videos", "keyframes", "events", "actions", "hits")
+TABLES = ("videos", "keyframes", "events", "actions", "hits", "near_misses")
 MOST_IN_ONE_SET = 500_000
 """Recordings. Past this, writing whole tables would outweigh a night's work, so each day has its own."""
 _FORMULA_STARTS = frozenset("=+-@\t\r")
@@ -32,7 +32,7 @@ def write_all(
     def write(folder: str, day: str | None, is_changed: bool) -> None:
         for table in TABLES:
             is_present = files.exists(f"{out}/{folder}{table}.csv")
-            if is_changed if is_present else has_actions or table not in ("actions", "hits"):
+            if is_changed if is_present else has_actions or table in TABLES[:3]:
                 _write(catalog, out, f"{folder}{table}.csv", *catalog.table(table, day), commit)
 
     if not are_by_day(catalog):

@@ -1,11 +1,16 @@
 """Numbers and times as people read them, for pages and for the terminal."""
 
+import re
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from keyreel.core.clock import offset_text
 from keyreel.core.records import Recording
 from keyreel.review.cards import Counts
 from keyreel.review.days import moment_in
+
+if TYPE_CHECKING:
+    from keyreel.review.moments import Moment
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,6 +41,7 @@ def tally(counts: Counts) -> str:
         for kind in ("quiet", "partial", "failed", "pending")
         if getattr(counts, kind)
     ]
+    parts += [f"{counts.quick:,} read quickly, so brief events may be missing"] * bool(counts.quick)
     return ", ".join(parts)
 
 
@@ -51,3 +57,22 @@ def clock_source(result: Recording) -> str:
         "container's local time": "by its container, which has local time",
         "export": "no start: its container has the time of an export",
     }.get(result.clock.source, "")
+
+
+def about(moment: "Moment") -> str:
+    """What a picture shows, as far as that is known."""
+    if moment.kind == "frame":
+        return "key-frame"
+    parts = [moment.action or moment.label, length(moment.end_s - moment.start_s)]
+    parts += ["near miss"] * (moment.kind == "near miss")
+    parts += [] if moment.score is None else [f"score {moment.score:.2f}"]
+    parts += [f"unusual {moment.reason}".strip()] * moment.is_unusual
+    return ", ".join(filter(None, parts))
+
+
+def natural(name: str) -> list[tuple[str, int]]:
+    """A key by which cam2 sorts before cam10."""
+    return [
+        (text.casefold(), int(digits or -1))
+        for text, digits in re.findall(r"(\D*)(\d{0,18})", name)
+    ]

@@ -11,12 +11,21 @@ from dataclasses import dataclass
 from keyreel.core import files
 from keyreel.core.clock import seconds_in
 from keyreel.core.errors import KeyreelError
-from keyreel.core.records import Interval, Source
+from keyreel.core.records import VERDICTS, Interval, Source
 from keyreel.sources.listing import list_input
 
 MAX_BYTES = 64 << 20
 _HEADER_WITHIN = 30  # lines
 _COLUMNS = ("video", "start_s", "end_s", "label", "group")
+_OTHER_NAMES = {
+    "video": "file filename file_name clip video_file video_name video_path path",
+    "start_s": "start start_time start_sec begin from",
+    "end_s": "end end_time end_sec stop to",
+    "label": "action labels class",
+    "group": "groups subject subject_id group_id person participant",
+}
+"""Headings that are read as ours, where ours is absent."""
+_NO_LABEL = {"", "none", "n/a", "na", "null", "nan", "nothing", "negative", "-", "–", "—", "#n/a"}
 
 
 @dataclass(frozen=True)
@@ -41,13 +50,21 @@ class Example:
 
 
 def read(*paths: files.PathLike) -> list[Example]:
-    """The examples in these files, as if they were one."""
+    """The examples in these files, as if they were one. An output stands for its verdicts."""
     examples: dict[tuple[str, Interval], Example] = {}
     sources: dict[str, Source] = {}
     for location in map(files.absolute, paths):
-        _read_into(examples, location, sources)
+        is_output = files.exists(f"{location}/{VERDICTS}")
+        _read_into(examples, f"{location}/{VERDICTS}" if is_output else location, sources)
     _refuse_near_twins(list(examples.values()))
     return list(examples.values())
+
+
+def by_path(examples: list[Example]) -> dict[str, list[Example]]:
+    found: dict[str, list[Example]] = {}
+    for example in examples:
+        found.setdefault(example.source.path, []).append(example)
+    return found
 
 
 def _read_into(
@@ -68,7 +85,7 @@ def _read_into(
     for place, row in rows:
         source = videos.find(row["video"], _own_path(row, place) if is_hits else "", place)
         span = _span(row["start_s"], row["end_s"], reader.dialect.delimiter, place)
-        labels, group = frozenset([row["label"]]) - {""}, row["group"] or source.name
+        labels, group = _labels(row["label"]), row["group"] or source.name
         if (earlier := examples.get((source.path, span))) is not None:
             if row["group"] and earlier.group not in (group, source.name):
                 raise KeyreelError(
@@ -125,16 +142,28 @@ def _table(path: str) -> tuple["csv._reader", list[str]]:  # type: ignore[name-d
                 re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
                 for cell in line.split(delimiter)
             ]
-            if "video" in names and len(set(names) & {*_COLUMNS, "action"}) > 1:
+            names = _in_our_words(names, f"{path}, line {number + 1}")
+            if "video" in names and len(set(names) & {*_COLUMNS}) > 1:
                 body = ["\n"] * (number + 1) + lines[number + 1 :]  # keeps line numbers true
                 reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
                 return reader, _checked_header(names, f"{path}, line {number + 1}")
     raise KeyreelError(f"{path} has no header. Its first line should be: {','.join(_COLUMNS)}")
 
 
+def _in_our_words(names: list[str], place: str) -> list[str]:
+    for ours, others in _OTHER_NAMES.items():
+        found = [each for each in names if each in others.split()]
+        if ours == "group" and ours not in names and len(found) > 1:
+            raise KeyreelError(
+                f"{place}: {' and '.join(found)} may each be the group. Rename one to 'group'."
+            )
+        if ours not in names and found:
+            chosen = min(found, key=others.split().index)
+            names = [ours if each == chosen else each for each in names]
+    return names
+
+
 def _checked_header(names: list[str], place: str) -> list[str]:
-    if "label" not in names:  # hits.csv, as a user corrected it
-        names = ["label" if name == "action" else name for name in names]
     for name in _COLUMNS:
         if names.count(name) > 1 or (name not in names and name != "group"):
             raise KeyreelError(
@@ -145,7 +174,7 @@ def _checked_header(names: list[str], place: str) -> list[str]:
 
 def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | None:
     cells = [cell.strip() for cell in cells]
-    if not any(cells) or [cell.lower() for cell in cells[:2]] == columns[:2]:
+    if not any(cells) or _in_our_words([cell.lower() for cell in cells[:2]], place) == columns[:2]:
         return None
     if any(cells[len(columns) :]):
         raise KeyreelError(
@@ -163,7 +192,18 @@ def _row(cells: list[str], columns: list[str], place: str) -> dict[str, str] | N
         )
     # Our own tables guard such cells against spreadsheets with an apostrophe.
     row = {name: re.sub(r"^'(?=[=+\-@])", "", cell) for name, cell in row.items()}
-    return row | {"label": unicodedata.normalize("NFC", row["label"])}
+    return row | {name: _plain(row[name]) for name in ("label", "group")}
+
+
+def _plain(text: str) -> str:
+    """With single, ordinary spaces, and without marks that cannot be seen."""
+    shown = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", shown).split())
+
+
+def _labels(cell: str) -> frozenset[str]:
+    named = (each.strip() for each in re.split("[,;|]", cell))
+    return frozenset(each for each in named if each.casefold() not in _NO_LABEL)
 
 
 def _span(start: str, end: str, delimiter: str, place: str) -> Interval:
@@ -197,7 +237,9 @@ def _refuse_near_twins(examples: list[Example]) -> None:
     spellings: dict[str, str] = {}
     for example in examples:
         for label in sorted(example.labels):
-            if (first := spellings.setdefault(label.casefold(), label)) != label:
+            if (
+                first := spellings.setdefault(re.sub("[ _-]", "", label.casefold()), label)
+            ) != label:
                 raise KeyreelError(
                     f"{example.place}: '{label}' is spelled '{first}' elsewhere. Use one spelling."
                 )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from keyreel.core import files
 from keyreel.core.errors import KeyreelError
-from keyreel.core.records import ARRAYS, MATRIX_FOLDER, NOT_A_FILE, Source
+from keyreel.core.records import ARRAYS, MARKS, MATRIX_FOLDER, NOT_A_FILE, Source
 from keyreel.store import root
 from keyreel.store.lock import LOCK_NAME
 
@@ -30,8 +30,8 @@ _SYSTEM_FOLDERS = (
     "System Volume Information",
     "__MACOSX",
 )
-_OUR_FOLDERS = ("stills", "recaps", ARRAYS)
-_RECAP_ENDING = re.compile(r"(\.day\d*)?\.mp4$")
+_OUR_FOLDERS = ("stills", "recaps", ARRAYS, MARKS)
+_RECAP_ENDING = re.compile(r"(\.day\d*)?\.(mp4|mkv)$")
 
 
 @dataclass

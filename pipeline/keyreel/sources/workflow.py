@@ -17,8 +17,10 @@ from keyreel.core.settings import (
     CameraSettings,
     ClusterSettings,
     ExportSettings,
+    SearchSettings,
     Settings,
     SummarySettings,
+    VisionSettings,
 )
 
 MAX_BYTES = 1 << 20
@@ -56,6 +58,17 @@ def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(choices) or "(?!)", re.IGNORECASE)
 
 
+class NotifySettings(Settings, frozen=True, kw_only=True):
+    urls: Annotated[
+        tuple[str, ...],
+        Meta(min_length=1, description="Apprise addresses. ${NAME} is taken from the environment."),
+    ]
+    actions: Annotated[
+        tuple[str, ...] | None, Meta(description="Send only these actions' hits. By default, all.")
+    ] = None
+    k: Annotated[int, Meta(ge=1, le=200, description="Pictures in the digest.")] = 12
+
+
 class Document(Settings, frozen=True, kw_only=True):
     out: Annotated[Path, Meta(description="Folder or s3:// URL for the page and the tables.")]
     store: Annotated[
@@ -79,6 +92,9 @@ class Document(Settings, frozen=True, kw_only=True):
     cameras: dict[str, dict[str, Any]] = field(default_factory=dict)
     exports: dict[str, Any] = field(default_factory=dict)
     cluster: dict[str, Any] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)
+    vision: dict[str, Any] | None = None
+    notify: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +104,9 @@ class Workflow:
     sources: dict[str, SourceSettings]
     exports: ExportSettings
     cluster: ClusterSettings
+    search: SearchSettings
+    vision: VisionSettings
+    notify: NotifySettings | None
 
     def located(self, path: str) -> str:
         return files.absolute(path, os.path.dirname(self.path))
@@ -144,6 +163,26 @@ def _refuse_misplaced(table: dict[str, Any], where: str, title: str = "") -> Non
             )
 
 
+def _vision(table: dict[str, Any] | None, location: str) -> VisionSettings:
+    """The table itself turns it on. A model's folder is relative to the file."""
+    values = {"vision": table is not None, **(table or {})}
+    for name in ("detector", "embedder"):
+        if os.path.isdir(
+            beside := os.path.join(os.path.dirname(location), str(values.get(name, "\0")))
+        ):
+            values[name] = beside
+    return settings.build(VisionSettings, values, f"{location}, [vision]: ")
+
+
+def _notify(table: dict[str, Any], where: str) -> NotifySettings:
+    """An address may hold a secret, so no message repeats one."""
+    urls = table.get("urls", [])
+    urls = [urls] if isinstance(urls, str) else urls
+    if not (isinstance(urls, list) and all(isinstance(each, str) for each in urls)):
+        raise KeyreelError(f'{where}urls is a list of addresses, such as ["${{KEYREEL_NOTIFY}}"].')
+    return settings.build(NotifySettings, table | {"urls": urls}, where)
+
+
 def read(path: files.PathLike) -> Workflow:
     location = files.absolute(path)
     try:
@@ -177,6 +216,9 @@ def read(path: files.PathLike) -> Workflow:
         },
         settings.build(ExportSettings, document.exports, f"{location}, [exports]: "),
         settings.build(ClusterSettings, document.cluster, f"{location}, [cluster]: "),
+        settings.build(SearchSettings, document.search, f"{location}, [search]: "),
+        _vision(document.vision, location),
+        None if document.notify is None else _notify(document.notify, f"{location}, [notify]: "),
     )
     workflow.settings_for(())
     for key in document.cameras:

@@ -90,6 +90,7 @@ class FrameStage(Stage):
 
     exact: bool = field(kw_only=True)
     """Decode every frame, with exact pixels."""
+    quick: bool = field(kw_only=True, default=False)
 
     def descriptor(self) -> Descriptor:
         raise NotImplementedError
@@ -104,4 +105,7 @@ class FrameStage(Stage):
             recording,
             unread=merged([*recording.unread, *unread]),
             skipped_s=min(recording.skipped_s, report.skipped_s),
+            unseen_s={
+                n: s for n, s in (recording.unseen_s | {self.name: report.unseen_s}).items() if s
+            },
         )

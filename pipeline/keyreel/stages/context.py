@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from keyreel.core.arrays import Array
+from keyreel.core.captions import Caption
 from keyreel.core.errors import VideoError
 from keyreel.core.records import Footage, Interval, Recording
 from keyreel.stages.request import Request
@@ -79,6 +80,7 @@ class Context:
     duration_s: float
     rows: dict[str, int]
     """How many rows each frame stage has, or will have."""
+    caption: Caption
 
     @property
     def video(self) -> Video:

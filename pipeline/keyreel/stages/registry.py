@@ -2,8 +2,10 @@
 
 import pkgutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import msgspec
 
 from keyreel.core.fingerprint import fingerprint
 from keyreel.stages.base import Stage
@@ -18,6 +20,7 @@ STAGES: list[type[Stage]] = [
         "fisher.stage:Fisher",
         "custom.stage:Custom",
         "points.stage:Points",
+        "vision.stage:Tokens",
         "foreground.stage:Foreground",
         "snapshots.stage:Snapshots",
         "events.stage:Events",
@@ -26,6 +29,7 @@ STAGES: list[type[Stage]] = [
         "keyframes.stage:Keyframes",
         "stills.stage:Stills",
         "corpus.stage:Closeups",
+        "vision.stage:Vision",
         "actions.stage:Evidence",
         "exports.stage:Exports",
     )
@@ -58,6 +62,12 @@ class Plan:
                 stage.name, stage.version, stage, needs, camera.window, camera.fps
             )
         return found
+
+    @cached_property
+    def thorough(self) -> "Plan":
+        """The same without `quick`."""
+        camera = msgspec.structs.replace(self.request.camera, quick=False)
+        return Plan.of(replace(self.request, camera=camera))
 
     def needed_for(self, stored: Iterable[str], is_matrix: bool) -> Sequence[Stage]:
         """The stages that must run, given those whose tables are stored."""

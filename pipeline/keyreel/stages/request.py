@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from keyreel.core.errors import KeyreelError
 from keyreel.core.own_function import OwnFunction
 from keyreel.core.settings import CameraSettings, ExportSettings, Region, SummarySettings
+from keyreel.stages.vision.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class ModelFile:
     path: str = field(compare=False)
     copy: str = field(default="", compare=False)
     """Where workers read it, if they need not reach the original."""
+    embedder: Weights | None = field(default=None, compare=False)
+    """Whose tokens it learnt from, if it did."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Request:
     """A user's own, in place of those that `summary` names."""
     models: tuple[ModelFile, ...] = ()
     favoured: ModelFile | None = None
+    threshold: float = 0.0
+    vision: tuple[Weights, Weights] | None = None
+    """The detector and the embedder."""
     timeout_s: float = 60.0
     packs_clips: bool = True
     """Whether a clip with nothing to show is stored as one file."""
@@ -38,6 +45,17 @@ class Request:
     @property
     def regions(self) -> "Regions":
         return self.camera.include, self.camera.ignore
+
+    @property
+    def tokens_from(self) -> Weights | None:
+        embedders = {
+            each.embedder for each in (*self.models, self.favoured) if each and each.embedder
+        }
+        if len(embedders) > 1:
+            raise KeyreelError(
+                "These models were trained with different embedders. Train them with one, or search apart."
+            )
+        return next(iter(embedders), None)
 
     @property
     def features_stage(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from keyreel.core.errors import DamagedCatalogError
-from keyreel.core.records import NOT_A_FILE, Problem, Recording
+from keyreel.core.records import NOT_A_FILE, Problem, Recording, unmarked_of
 from keyreel.core.version import STORE_FORMAT
 from keyreel.store import rows
 from keyreel.store.rows import PARTS, Row
@@ -160,17 +160,24 @@ class Catalog:
             found = {each.id: each for each in self.where(f"id IN ({_marks(some)})", *some)}
             yield from (found[each] for each in some if each in found)
 
+    def with_id_like(self, start: str) -> list[Recording]:
+        """Folders and events are named by the first ten or more characters of their recording's id."""
+        return self.where("id BETWEEN ?1 AND ?1 || '~'", start.ljust(10))
+
     def of_day(self, camera: str, day: str) -> list[Recording]:
         return self.where("camera = ? AND day = ? ORDER BY video, number", camera, day)
 
-    def with_results(self, camera: str, day: str) -> list[Recording]:
+    def with_results(self, camera: str, day: str, after_run: int = -1) -> list[Recording]:
         """Those of a day that have events, key-frames or hits."""
         some = (
             f"EXISTS (SELECT 1 FROM {t} WHERE recording = number)"
             for t in ("events", "keyframes", "hits")
         )
         return self.where(
-            f"camera = ? AND day = ? AND ({' OR '.join(some)}) ORDER BY video, number", camera, day
+            f"camera = ? AND day = ? AND run > ? AND ({' OR '.join(some)}) ORDER BY video, number",
+            camera,
+            day,
+            after_run,
         )
 
     def beside(self, camera: str, day: str) -> tuple[Recording | None, Recording | None]:
@@ -219,6 +226,22 @@ class Catalog:
             msgspec.json.encode(going).decode(),
         )
 
+    def pictures(self, source: str) -> list[tuple[str, str]]:
+        """For a source's recordings whose files are there: the name, and each picture or export."""
+        listed = "FROM recordings INDEXED BY listed CROSS JOIN {} WHERE source = ?1"
+        listed += " AND file IN ('present', 'unverified')"
+        parts = [
+            f"SELECT video, image {listed.format(t)} AND recording = number AND image != ''"
+            for t in ("keyframes", "hits")
+        ]
+        exports = listed.format("json_each(details, '$.summary.exports')")
+        return self.query(
+            " UNION ALL ".join(
+                [*parts, f"SELECT video, value {exports} AND done LIKE '%exports%'"]
+            ),
+            source,
+        )
+
     def missing_inputs(self) -> list[Recording]:
         """The rows for names that a single call was given, and that led to no file."""
         found = self.where("source = '' AND file IN ('present', 'unverified') AND problem NOT NULL")
@@ -243,8 +266,9 @@ class Catalog:
         if not is_shown:
             return
         used = recording.files() | _own_paths(recording)
-        self.mark_unused((old.files() if old else set()) - used)
-        self.mark_used(used)
+        unused = (old.files() if old else set()) - used
+        self.mark_unused(unused | {unmarked_of(each) for each in unused if "/hit-" in each})
+        self.mark_used(used | {unmarked_of(each) for each in used if "/hit-" in each})
         for each in filter(None, (old, recording)):
             self._touch_days(each)
         self.change(
@@ -282,12 +306,13 @@ class Catalog:
         """Those that were searched for, as of the latest publication."""
         return list(msgspec.json.decode(self.get("actions", "[]")))
 
-    def best_hits(self, action: str, count: int) -> list[tuple[str, str]]:
+    def best_hits(self, action: str, count: int, is_near: bool = False) -> list[tuple[str, str]]:
         """The ids of each one's recording and of itself."""
         return self.query(
             "SELECT r.id, h.id FROM hits h CROSS JOIN recordings r ON number = recording "
-            "WHERE action = ? ORDER BY score DESC LIMIT ?",
+            "WHERE action = ? AND is_near = ? ORDER BY score DESC LIMIT ?",
             action,
+            is_near,
             count,
         )
 
@@ -354,6 +379,10 @@ class Catalog:
             Recap(path, msgspec.json.decode(each)) for path, each in self.query(sql, camera, day)
         ]
 
+    def all_recaps(self) -> list[tuple[str, str, str]]:
+        """Each one's path, camera and day."""
+        return self.query("SELECT path, camera, day FROM recaps")
+
     def put_recap(self, camera: str, day: str, recap: Recap) -> None:
         moments = msgspec.json.encode(recap.moments).decode()
         self.change("REPLACE INTO recaps VALUES (?, ?, ?, ?)", recap.path, camera, day, moments)
@@ -387,6 +416,14 @@ class Catalog:
         """When it began, in Unix seconds; 0 if there was none."""
         found = self.query("SELECT began FROM runs WHERE command = 'run' ORDER BY id DESC LIMIT 1")
         return datetime.fromisoformat(found[0][0]).timestamp() if found else 0.0
+
+    def last_reading(self) -> tuple[datetime, bool]:
+        """When the latest run that looked for footage began, and whether it was a nightly one."""
+        order = "command IN ('run', 'summarize', 'search') DESC, id DESC"
+        ((began, command),) = self.query(
+            f"SELECT began, command FROM runs ORDER BY {order} LIMIT 1"
+        )
+        return datetime.fromisoformat(began), command == "run"
 
     def unfinished_log(self) -> str | None:
         """The log of the latest run, if that is going on or was stopped."""

@@ -131,7 +131,7 @@ def _make_sound(out: str, folder: str) -> list[str]:
         )
     other = COPY if best == MAIN else MAIN
     if commits.get(other) != commits[best]:
-        _copy(f"{folder}/{best}", f"{folder}/{other}")
+        copy(f"{folder}/{best}", f"{folder}/{other}")
     return notices
 
 
@@ -205,7 +205,7 @@ def _readable(path: str, last_number: int) -> Iterable[Recording]:
 
 def _set_aside(out: str, folder: str, name: str) -> None:
     if os.path.exists(path := f"{folder}/{name}"):
-        _copy(path, f"{out}/{FOLDER}/{name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+        copy(path, f"{out}/{FOLDER}/{name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
 def _build(folder: str, fill: Callable[[Catalog], object]) -> None:
@@ -216,7 +216,7 @@ def _build(folder: str, fill: Callable[[Catalog], object]) -> None:
             fill(catalog)
             catalog.commit()
         for name in (COPY, MAIN):
-            _copy(draft, f"{folder}/{name}")
+            copy(draft, f"{folder}/{name}")
     finally:
         files.remove(draft)
 
@@ -267,15 +267,15 @@ def _working_folder(out: str) -> Iterator[str]:
 def _download(out: str, folder: str, name: str) -> None:
     if files.is_remote(out):
         with contextlib.suppress(FileNotFoundError):
-            _copy(f"{out}/{FOLDER}/{name}", f"{folder}/{name}")
+            copy(f"{out}/{FOLDER}/{name}", f"{folder}/{name}")
 
 
 def _upload(out: str, folder: str) -> None:
     for name in (MAIN, COPY) if files.is_remote(out) else ():
-        _copy(f"{folder}/{MAIN}", f"{out}/{FOLDER}/{name}")
+        copy(f"{folder}/{MAIN}", f"{out}/{FOLDER}/{name}")
 
 
-def _copy(source: str, target: str) -> None:
+def copy(source: str, target: str) -> None:
     with files.open_binary(source) as reading, files.replacing(target, durable=True) as writing:
         shutil.copyfileobj(reading, writing, 8 << 20)
         if not files.is_remote(target):

@@ -52,9 +52,10 @@ def of(recording: Recording) -> tuple[Row, dict[str, list[Row]]]:
         "keyframes": [(*_values(k, _KEYFRAME), *(k.box or _NO_BOX)) for k in recording.keyframes],
         "findings": [_values(each, _FINDING) for each in findings],
         "hits": [
-            (number, finding.action, *_values(hit, _HIT), _clock_time(recording, hit))
+            (number, finding.action, *_values(hit, _HIT), _clock_time(recording, hit), is_near)
             for number, finding in enumerate(findings)
-            for hit in finding.hits
+            for is_near, hits in enumerate((finding.hits, finding.near_misses))
+            for hit in hits
         ],
     }
     parts = {name: list(map(_as_stored, rows)) for name, rows in parts.items()}
@@ -106,13 +107,18 @@ def recording_from(row: Row, parts: Mapping[str, list[Row]]) -> Recording:
         changes["findings"] = tuple(
             Finding(
                 **_named((*each[:2], bool(each[2]), *each[3:]), _FINDING),
-                hits=tuple(
-                    Hit(**_named(hit[2:], _HIT)) for hit in parts["hits"] if hit[0] == number
-                ),
+                hits=_hits(parts["hits"], number, is_near=False),
+                near_misses=_hits(parts["hits"], number, is_near=True),
             )
             for number, each in enumerate(parts["findings"])
         )
     return msgspec.structs.replace(recording, **changes)
+
+
+def _hits(rows: list[Row], finding: int, is_near: bool) -> tuple[Hit, ...]:
+    return tuple(
+        Hit(**_named(row[2:], _HIT)) for row in rows if (row[0], row[-1]) == (finding, is_near)
+    )
 
 
 def _dated(recording: Recording) -> float:

@@ -49,9 +49,10 @@ CREATE TABLE hits (
     recording INTEGER REFERENCES recordings, position INTEGER,
     finding INTEGER,  -- its position
     action TEXT, id TEXT, start_s REAL, end_s REAL, score REAL, peak_s REAL, image TEXT, started TEXT,
+    is_near INTEGER,  -- it is a near miss
     PRIMARY KEY (recording, position)
 ) WITHOUT ROWID;
-CREATE INDEX by_score ON hits (action, score DESC);
+CREATE INDEX by_score ON hits (action, is_near, score DESC);
 
 -- The next three follow from the events and hits, and are made again for each day that changes.
 CREATE TABLE event_index (
@@ -125,7 +126,7 @@ CREATE VIEW hit_events AS
 SELECT h.id AS event, camera, video, start_s, end_s, coalesce(h.started, '') AS started, action AS label,
     score AS confidence, NULL AS unusual, NULL AS "left", NULL AS top, NULL AS "right", NULL AS bottom,
     image, '' AS reason, r.id AS _id
-FROM recordings r CROSS JOIN hits h ON h.recording = number;
+FROM recordings r CROSS JOIN hits h ON h.recording = number WHERE NOT is_near;
 
 CREATE VIEW actions_table AS
 SELECT video, action, score, CASE WHEN detected THEN 'true' ELSE 'false' END AS detected,
@@ -133,10 +134,12 @@ SELECT video, action, score, CASE WHEN detected THEN 'true' ELSE 'false' END AS 
     camera AS _camera, day AS _day, video AS _video, number AS _number, position AS _position
 FROM recordings r CROSS JOIN findings f ON f.recording = number;
 
-CREATE VIEW hits_table AS
+CREATE VIEW hits_and_near_misses AS
 SELECT video, h.action, start_s, end_s, h.score, image,
     CASE WHEN file IN ('replaced', 'unverified') THEN '' ELSE path END AS path,
-    r.id AS recording, model, h.id AS event,
+    r.id AS recording, model, h.id AS event, coalesce(h.started, '') AS started, is_near AS _is_near,
     camera AS _camera, day AS _day, video AS _video, number AS _number, h.position AS _position
 FROM recordings r CROSS JOIN hits h ON h.recording = number
     CROSS JOIN findings f ON f.recording = number AND f.position = finding;
+CREATE VIEW hits_table AS SELECT * FROM hits_and_near_misses WHERE NOT _is_near;
+CREATE VIEW near_misses_table AS SELECT * FROM hits_and_near_misses WHERE _is_near;

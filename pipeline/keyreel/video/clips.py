@@ -10,19 +10,20 @@ import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array
-from keyreel.core.clock import offset_text
-from keyreel.core.picture import Size, fit
+from keyreel.core.picture import Size, fit, shrink
 from keyreel.video.frames import Decoder
-from keyreel.video.index import PacketRun
+from keyreel.video.index import PacketRun, frame_times, typical_step
+from keyreel.video.shots import Shot
 from keyreel.video.stills import jpeg, upright
 
 CLIP_PIXELS = 1280 * 720
+_MIXED_SIZE, _STILL_S = (1280, 720), 2.0
 _MILLISECOND = Fraction(1, 1000)
 
 
 def caption(image: Array, text: str) -> Array:
     """Write in the bottom left corner, on a dark plate."""
-    scale = max(0.4, image.shape[0] / 900)
+    scale = max(0.4, image.shape[0] / 1000)
     (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
     image[-height - 10 :, : width + 10] //= 4
     return cv2.putText(
@@ -37,7 +38,7 @@ def caption(image: Array, text: str) -> Array:
     )
 
 
-def contact_sheet(tiles: Sequence[tuple[float, bytes]]) -> Iterator[bytes]:
+def contact_sheet(tiles: Sequence[tuple[str, bytes]], title: str) -> Iterator[bytes]:
     images = [
         np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
         for _, data in tiles
@@ -49,12 +50,12 @@ def contact_sheet(tiles: Sequence[tuple[float, bytes]]) -> Iterator[bytes]:
         24,
         np.uint8,
     )
-    for place, (image, (seconds, _)) in enumerate(zip(images, tiles, strict=True)):
+    for place, (image, (text, _)) in enumerate(zip(images, tiles, strict=True)):
         top, left = 4 + place // columns * (height + 4), 4 + place % columns * (width + 4)
         sheet[top : top + height, left : left + width] = caption(
-            cv2.resize(image, (width, height)), offset_text(seconds)
+            cv2.resize(image, (width, height)), text
         )
-    yield jpeg(sheet)
+    yield jpeg(np.vstack([caption(np.full((24, *sheet.shape[1:]), 24, np.uint8), title), sheet]))
 
 
 def timed_images(run: PacketRun, frames: range, size: Size) -> Iterator[tuple[float, Array]]:
@@ -91,16 +92,54 @@ def encode(images: Iterable[tuple[float, Array]], size: Size) -> Iterator[bytes 
         yield from iter(lambda: file.read(4 << 20), b"")
 
 
-def recap(pieces: Sequence[tuple[PacketRun, range]], source_size: Size) -> Iterator[bytes | None]:
-    size = fit(source_size, CLIP_PIXELS)
+def end_to_end(
+    parts: Sequence[tuple[PacketRun, range]], sizes: Sequence[Size]
+) -> Iterator[tuple[float, int, float, Array]]:
+    """Each frame's time in the whole, its part, its time in that part's video, and its picture."""
+    clock = 0.0
+    for place, ((run, frames), size) in enumerate(zip(parts, sizes, strict=True)):
+        shift, step = None, typical_step(frame_times(run.packets), 0.04)
+        for seconds, image in timed_images(run, frames, size):
+            shift = clock - seconds if shift is None else shift
+            yield seconds + shift, place, seconds, image
+            clock = seconds + shift + step
+
+
+def recap(shots: Sequence[Shot], note: str) -> Iterator[bytes | None]:
+    """Shots of any shapes, each with bars where it does not fill the picture."""
+    sizes = {shot.size for shot in shots}
+    size = fit(shots[0].size, CLIP_PIXELS) if len(sizes) == 1 else _MIXED_SIZE
 
     def images() -> Iterator[tuple[float, Array]]:
-        clock = 0.0
-        for run, frames in pieces:
-            shift = None
-            for seconds, image in timed_images(run, frames, size):
-                shift = clock - seconds if shift is None else shift
-                yield seconds + shift, caption(image, offset_text(seconds))
-                clock = seconds + shift + 0.04
+        clock = now = 0.0
+        for shot in shots:
+            inner = _inside(shot.size, size)
+            for at, seconds, image in _images_of(shot, inner):
+                whole = np.zeros((*size[::-1], 3), np.uint8)
+                left, top = np.subtract(size, inner) // 2
+                whole[top : top + inner[1], left : left + inner[0]] = image
+                yield (
+                    (now := clock + at),
+                    caption(whole, f"{shot.caption.at(seconds)}   {note}".strip()),
+                )
+            clock = now + 0.04
 
     yield from encode(images(), size)
+
+
+def _inside(size: Size, outer: Size) -> Size:
+    scale = min(outer[0] / size[0], outer[1] / size[1])
+    return max(2, min(outer[0], round(size[0] * scale))), max(
+        2, min(outer[1], round(size[1] * scale))
+    )
+
+
+def _images_of(shot: Shot, size: Size) -> Iterator[tuple[float, float, Array]]:
+    if shot.frames is not None:
+        yield from (
+            (at, seconds, image) for at, _, seconds, image in end_to_end([shot.frames], [size])
+        )
+    elif shot.still is not None:
+        image = cv2.imdecode(np.frombuffer(shot.still[1], np.uint8), cv2.IMREAD_COLOR)
+        shown = np.zeros((*size[::-1], 3), np.uint8) if image is None else shrink(image, size)
+        yield from ((at, shot.still[0], shown) for at in np.arange(0, _STILL_S, 0.2).tolist())

@@ -12,7 +12,7 @@ from keyreel.core.picture import Picture
 _LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
 _CHROMA_SIZE = (GRID[1] * 3, GRID[0] * 3)
 _LARGEST_GAIN = 1.4
-_SAME = 2.5  # grey levels
+_SAME, _SAME_ALONE = 2.5, 3.5  # grey levels
 
 
 def _cell_means(image: Array) -> Array:
@@ -45,7 +45,10 @@ class ReducedFrame:
     def __init__(self, picture: Picture) -> None:
         self.luma = _Channel(picture.gray(_LUMA_SIZE))
         self.chroma = [_Channel(picture.plane(index, _CHROMA_SIZE)) for index in (1, 2)]
-        self.sharpness = cv2.meanStdDev(cv2.Laplacian(self.luma.image, cv2.CV_32F))[1].item()
+
+    @cached_property
+    def sharpness(self) -> float:
+        return float(cv2.meanStdDev(cv2.Laplacian(self.luma.image, cv2.CV_32F))[1].item())
 
     def motion(self, before: "ReducedFrame") -> Array:
         """Per cell, the RMS change of pattern in grey levels."""
@@ -90,9 +93,10 @@ def reduced_frame(picture: Picture) -> ReducedFrame:
     return reduced
 
 
-def looks_the_same(first: Picture, second: Picture) -> bool:
-    """Whether two pictures differ by clearly less than any motion that counts."""
+def changed_cells(first: Picture, second: Picture) -> Array:
+    """Where two pictures differ, by a measure well below any motion that counts."""
     before, now = reduced_frame(first), reduced_frame(second)
-    return bool(
-        now.motion(before).max() < _SAME and np.abs(now.luma.mean - before.luma.mean).max() < _SAME
-    )
+    change = np.maximum(now.motion(before), np.abs(now.luma.mean - before.luma.mean))
+    # Coding a picture afresh disturbs a cell here and there.
+    neighbours = cv2.boxFilter((change >= _SAME).view(np.uint8), -1, (3, 3), normalize=False)
+    return np.asarray(change >= np.where(neighbours > 1, _SAME, _SAME_ALONE))

@@ -34,19 +34,16 @@ class _Feeder:
         self._last: Picture | None = None
         self.ready: list[Row] = []
 
-    def wants(self, number: int) -> bool:
-        return (
-            len(self._timeline) < len(self._frames) and number >= self._frames[len(self._timeline)]
-        )
-
-    def give(self, number: int, picture: Picture, state: State) -> None:
-        while self.wants(number):
-            place = len(self._timeline)
-            if place + 1 < len(self._frames) and number >= self._frames[place + 1]:
+    def give(self, numbers: Sequence[int], picture: Picture, state: State) -> None:
+        """The picture stands for these consecutive frames."""
+        while (place := len(self._timeline)) < len(self._frames) and self._frames[place] <= numbers[
+            -1
+        ]:
+            if place + 1 < len(self._frames) and numbers[0] >= self._frames[place + 1]:
                 self._push(self._frames[place], self._last or picture, State.UNREAD)
             else:
-                self._push(number, picture, state)
-        self._last = picture
+                self._push(max(numbers[0], self._frames[place]), picture, state)
+            self._last = picture
 
     def finish(self) -> None:
         for number in self._frames[len(self._timeline) :]:
@@ -88,7 +85,9 @@ def extract(
     wanted = np.concatenate([[last], *(feed.frames for feed in span.feeds)])
     deblock, reported = not shortcuts.deblocking, time.monotonic()
     decoder = (
-        SkippingDecoder(run, deblock, wanted) if shortcuts.idle_frames else Decoder(run, deblock)
+        SkippingDecoder(run, deblock, wanted, shortcuts.quick)
+        if shortcuts.idle_frames
+        else Decoder(run, deblock)
     )
     for decoded in decoder:
         numbers = (
@@ -107,9 +106,7 @@ def extract(
             max(0, numbers[0] - span.frames.start) : max(0, numbers[-1] + 1 - span.frames.start)
         ] = state
         for feeder in feeders:
-            for number in numbers:
-                if feeder.wants(number):
-                    feeder.give(number, decoded.picture, state)
+            feeder.give(numbers, decoded.picture, state)
         if numbers[-1] >= last:
             break
         if time.monotonic() - reported > _HEARTBEAT_S or any(
@@ -129,10 +126,10 @@ def extract(
     states[[number - span.frames.start for number in decoder.failed if number in span.frames]] = (
         State.DAMAGED
     )
-    yield _report(states, np.array([times[number] for number in span.frames]))
+    yield _report(states, np.array([times[number] for number in span.frames]), shortcuts.quick)
 
 
-def _report(states: Array, times: Array) -> SpanReport:
+def _report(states: Array, times: Array, is_quick: bool) -> SpanReport:
     edges = np.append(times, times[-1] + typical_step(times, 0.04))
     # Second fields and repeated frames have packets of their own but give no picture.
     unread = [
@@ -140,4 +137,5 @@ def _report(states: Array, times: Array) -> SpanReport:
         for start, stop in runs(states >= State.DAMAGED)
         if stop - start > 2 or (states[start:stop] == State.DAMAGED).any()
     ]
-    return SpanReport(tuple(unread), float(np.diff(edges)[states == State.SKIPPED].sum()))
+    skipped = [float(edges[stop] - edges[start]) for start, stop in runs(states == State.SKIPPED)]
+    return SpanReport(tuple(unread), sum(skipped), max(skipped, default=0.0) * is_quick)

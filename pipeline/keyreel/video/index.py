@@ -15,7 +15,7 @@ PACKETS = Column(
     "int64",
     "per packet in file order: frame number (-1 if not shown), presentation time in microseconds, "
     "the container's time stamp, byte position, size, "
-    "flags (1 key, 2 entry, 4 closed, 8 suspect, 16 quiet, 32 to spot-check)",
+    "flags (1 key, 2 entry, 4 closed, 8 suspect, 16 quiet, 32 to spot-check, 64 a tick)",
     {"field": len(FIELDS)},
 )
 
@@ -31,6 +31,8 @@ class Flag(IntFlag):
     """By the sizes of the packets, nothing happens from this frame to the next entry."""
     SPOT = 32
     """Quiet only if, decoded straight after its I-frame, it changes nothing."""
+    TICK = 64
+    """A large packet that comes once a second, as from a clock in the picture."""
 
 
 @dataclass(frozen=True)

@@ -74,23 +74,25 @@ def _legible(size: Size) -> Size:
     return 2 * round(size[0] * grown / 2), 2 * round(size[1] * grown / 2)
 
 
-def _marked_frame(run: PacketRun, number: int, points: Rows) -> Array:
+def _frame(run: PacketRun, number: int) -> Array:
     _, decoded = next(filter(None, stills.exact_frames(run, [number])))
     image = stills.upright(decoded)
-    image = cv2.resize(
+    return cv2.resize(
         image, _legible((image.shape[1], image.shape[0])), interpolation=cv2.INTER_CUBIC
     )
-    return _draw_points(image, points, _scale_of(points))
 
 
-def evidence(run: PacketRun, number: int, points: Rows) -> Iterator[tuple[bytes, bytes]]:
-    yield stills.with_thumbnail(_marked_frame(run, number, points))
+def evidence(run: PacketRun, number: int, points: Rows) -> Iterator[tuple[bytes, bytes] | bytes]:
+    """The picture with its thumbnail, and then the picture without the marks."""
+    image = _frame(run, number)
+    yield stills.with_thumbnail(_draw_points(image.copy(), points, _scale_of(points)))
+    yield stills.jpeg(image)
 
 
 def still(
     run: PacketRun, number: int, points: Rows, support: Array, covered: Interval, suffix: str
 ) -> Iterator[bytes]:
-    image = _marked_frame(run, number, points)
+    image = _draw_points(_frame(run, number), points, _scale_of(points))
     yield cv2.imencode(
         suffix, _with_strip(image, _strip(support, image.shape[1]), run.times()[number], covered)
     )[1].tobytes()

@@ -73,6 +73,8 @@ def probe(
         missing = _missing_tail(container, track, scan, duration, step)
         if missing:
             unread.append((duration, duration + missing))
+        first = packets[packets[:, NUMBER] == 0, STAMP][0]
+        origin_s = 0.0 if first == MISSING else max(0.0, float(int(first) * (track.time_base or 0)))
         codec, created = track.codec_context.name, container.metadata.get("creation_time", "")
         if (
             container.format.name == "dhav"
@@ -92,6 +94,7 @@ def probe(
         codec=codec,
         created=created,
         counted=counted,
+        origin_s=round(origin_s, 3),
         unread=tuple(unread),
         deblocking_matters=_deblocking_matters(packets, width * height),
         content=Content(content, len(packets), scan.hashes[len(packets) - 1]),

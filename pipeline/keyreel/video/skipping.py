@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 from collections import deque
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -12,10 +14,9 @@ from av.video.stream import VideoStream
 
 from keyreel.core.arrays import Array
 from keyreel.video import bitstream
-from keyreel.video.difference import looks_the_same
 from keyreel.video.frames import Decoded, Decoder, read_packets
-from keyreel.video.index import NUMBER, Flag, PacketRun, flagged
-from keyreel.video.spot_check import SpotCheck, SpotChecker
+from keyreel.video.index import NUMBER, Entries, Flag, PacketRun, flagged
+from keyreel.video.spot_check import SpotChecker
 
 _WORTH_SKIPPING = 8  # frames; looking ahead costs an I-frame
 _LEADING = 16  # the most frames that an open group stores after the next I-frame
@@ -24,11 +25,14 @@ _LEADING = 16  # the most frames that an open group stores after the next I-fram
 class SkippingDecoder(Decoder):
     """Yields a `Decoded` with `idle_until` set for each skipped stretch. `unneeded` gathers the frames left out."""
 
-    def __init__(self, run: PacketRun, deblock: bool, wanted: Array) -> None:
+    def __init__(self, run: PacketRun, deblock: bool, wanted: Array, quick: bool = False) -> None:
+        """With `quick`, sizes do not count: all between two I-frames that look the same is skipped."""
         super().__init__(run, deblock)
         numbers = run.packets[:, NUMBER]
         self._entries: list[int] = np.flatnonzero(flagged(run.packets, Flag.ENTRY)).tolist()
-        self._quiet = set(numbers[flagged(run.packets, Flag.QUIET)].tolist())
+        self._entry_numbers: list[int] = Entries(run.packets).numbers.tolist()
+        self._quiet = set(numbers[flagged(run.packets, Flag.QUIET) | quick].tolist())
+        self._is_quick = quick
         self._wanted = np.isin(numbers, wanted) | flagged(run.packets, Flag.KEY) | (numbers < 0)
         # Past a closed group's last wanted frame, nothing is even a reference.
         self._referenced = np.ones(len(numbers), bool)
@@ -40,11 +44,13 @@ class SkippingDecoder(Decoder):
         self._source: Iterator[tuple[int, tuple[VideoStream, av.Packet[VideoStream]]]] = iter(())
         self._ahead: deque[tuple[int, av.Packet[VideoStream]]] = deque()
         self._track: VideoStream | None = None
-        self._spots = flagged(run.packets, Flag.SPOT)
+        self._spots = flagged(run.packets, Flag.SPOT) & (not quick)
         self._passed: dict[int, av.Packet[VideoStream]] = {}
         """The I-frame and the spots of the group that is being decoded."""
-        self._checker = SpotChecker(self.options)
-        self._checked: tuple[int, SpotCheck] | None = None
+        self._checker = SpotChecker(
+            self.options, quick or bool(flagged(run.packets, Flag.TICK).any())
+        )
+        self._checked: dict[int, tuple[Decoded | None, int]] = {}
         self._tried, self._read = -1, 0
 
     def __iter__(self) -> Iterator[Decoded]:
@@ -96,61 +102,72 @@ class SkippingDecoder(Decoder):
 
     def _skip_from(self, shown: Decoded) -> Generator[Decoded, None, bool]:
         """Skip from I-frame to I-frame while the sizes vouch for it and the pictures agree."""
-        entry = None
-        while (
-            shown.number + 1 in self._quiet
-            and not shown.damaged
-            and (arrival := self._next_entry(shown)) is not None
-        ):
-            entry, following = arrival
+        has_skipped = False
+        while shown.number + 1 in self._quiet and not shown.damaged:
+            group = max(0, bisect.bisect_right(self._entry_numbers, shown.number) - 1)
+            if not self._is_idle_after(shown, group):
+                break
+            if group + 1 == len(self._entries):  # no I-frame follows, so the spots must do
+                if self._is_quick and not has_skipped:
+                    break
+                yield shown.repeated_until(max(self._numbers) + 1)
+                self._ahead.clear()
+                shown, has_skipped = replace(shown, number=max(self._numbers)), True
+                break
+            following, _ = self._check(group + 1, shown)
+            if following is None or not self._checker.looks_the_same(
+                shown.picture, following.picture
+            ):
+                break
             yield shown.repeated_until(following.number)
-            while self._ahead[0][0] < entry:
+            while self._ahead[0][0] < self._entries[group + 1]:
                 self._ahead.popleft()
             yield (shown := following)
-        if entry is not None:
+            has_skipped = True
+        if has_skipped:
             assert self._track is not None
             self._track.codec_context.flush_buffers()
             self.resume_after(shown.number)
-        return entry is not None
+        return has_skipped
 
-    def _next_entry(self, shown: Decoded) -> tuple[int, Decoded] | None:
-        """The next I-frame and its place, if everything up to it may be skipped."""
-        entry = next(
-            (place for place in self._entries if self._numbers[place] > shown.number), None
-        )
-        if (
-            entry is None
-            or entry == self._tried
-            or self._numbers[entry] - shown.number < _WORTH_SKIPPING
-        ):
-            return None
-        self._tried = entry
-        self._read_to(entry + _LEADING)
-        packets = dict(self._ahead)
-        between = (
-            packet
-            for place, packet in packets.items()
-            if shown.number < self._numbers[place] < self._numbers[entry]
-        )
-        if entry not in packets or not all(map(self._is_sound, between)):
-            return None
-        current = self._entries[self._entries.index(entry) - 1]
-        if self._spots[current:entry].any() and not self._check(current, shown).clear:
-            return None
-        following = self._check(entry, shown).i_frame
-        if following is None or not looks_the_same(shown.picture, following.picture):
-            return None
-        return entry, following
+    def _is_idle_after(self, shown: Decoded, group: int) -> bool:
+        """Whether the rest of its group is sound, and no spot in that changes the picture."""
+        is_last = group + 1 == len(self._entries)
+        end = max(self._numbers) + 1 if is_last else self._entry_numbers[group + 1]
+        if shown.number <= self._tried or end - shown.number < _WORTH_SKIPPING:
+            return False
+        self._tried, places = end - 1, self._places_of(group)
+        if not self._read_to(min(places.stop + _LEADING, len(self._numbers) - 1)):
+            return False
+        ahead = (each for at, each in self._ahead if shown.number < self._numbers[at] < end)
+        if not all(map(self._is_sound, ahead)):
+            return False
+        has_spots = self._spots[places.start : places.stop].any()
+        if has_spots and (doubt := self._check(group, shown)[1]) > shown.number:
+            self._tried = doubt + 1  # once it has been seen, what follows may still be idle
+            return False
+        return True
 
-    def _check(self, entry: int, like: Decoded) -> SpotCheck:
-        if self._checked is None or self._checked[0] != entry:
+    def _places_of(self, group: int) -> range:
+        return range(*[*self._entries[group : group + 2], len(self._numbers)][:2])
+
+    def _check(self, group: int, like: Decoded) -> tuple[Decoded | None, int]:
+        """Its I-frame, and the last frame that a spot puts in doubt."""
+        if group not in self._checked:
             assert self._track is not None
-            end = next((place for place in self._entries if place > entry), len(self._spots))
-            places = [entry, *(entry + np.flatnonzero(self._spots[entry:end])).tolist()]
-            self._read_to(places[-1])
+            places = self._places_of(group)
+            spots = (
+                places.start + np.flatnonzero(self._spots[places.start : places.stop])
+            ).tolist()
+            self._read_to(max([places.start, *spots]))
             packets = self._passed | dict(self._ahead)
-            check = self._checker.check(
-                self._track, [packets.get(place) for place in places], self._numbers[entry], like
-            )
-            self._checked = entry, check
-        return self._checked[1]
+            found: tuple[Decoded | None, int] = None, max(self._numbers[places.start : places.stop])
+            if all(each in packets for each in (places.start, *spots)):
+                found = self._checker.check(
+                    self._track,
+                    packets[places.start],
+                    {self._numbers[each]: packets[each] for each in spots},
+                    replace(like, number=self._numbers[places.start], idle_until=0),
+                )
+            self._checked = {group: found}
+        return self._checked[group]

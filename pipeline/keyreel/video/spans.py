@@ -9,7 +9,7 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.picture import Descriptor
-from keyreel.core.records import Footage, Interval
+from keyreel.core.records import Footage, Interval, Shortcuts
 from keyreel.video import index
 
 _FULL_HD = 1920 * 1080
@@ -76,7 +76,7 @@ def plan(
     footage: Footage,
     descriptors: Sequence[Descriptor],
     window: Interval,
-    skip_idle: bool,
+    shortcuts: Shortcuts,
 ) -> list[Span]:
     """Spans that cover the window. They follow from the file and the settings alone."""
     times, entries = index.frame_times(packets), index.Entries(packets)
@@ -85,7 +85,7 @@ def plan(
         return []
     shown = packets[packets[:, index.NUMBER] >= 0]
     shown = shown[np.argsort(shown[:, index.NUMBER])]
-    sizes = shown[:, index.SIZE] * ~index.flagged(shown, index.Flag.KEY)
+    sizes = shown[:, index.SIZE] * ~index.flagged(shown, index.Flag.KEY | index.Flag.TICK)
     samples = [with_bursts(each, sizes) for each in samples]
     first, end = (int(bound) for bound in np.searchsorted(times, window))
     # A cut lies just far enough past an entry for every descriptor to see its lead from there.
@@ -97,8 +97,8 @@ def plan(
     ]
     overlap = max(sum(descriptor.context) for descriptor in descriptors)
     effort = np.ones(len(times))
-    if skip_idle:
-        effort[packets[index.flagged(packets, index.Flag.QUIET), index.NUMBER]] = _IDLE_EFFORT
+    if shortcuts.idle_frames:
+        effort[index.flagged(shown, index.Flag.QUIET) | shortcuts.quick] = _IDLE_EFFORT
     cuts = _cuts(np.max(places, axis=0), first, end, np.r_[0, np.cumsum(effort)], footage, overlap)
     return [_span(range(a, b), samples, descriptors, entries) for a, b in itertools.pairwise(cuts)]
 

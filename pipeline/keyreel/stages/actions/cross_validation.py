@@ -4,8 +4,9 @@ A split's vocabulary, histograms and kernel are computed once, and shared by all
 settings. Examples stay on the workers, in shards.
 """
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from dask.delayed import Delayed
@@ -15,15 +16,20 @@ from keyreel.core.records import Interval
 from keyreel.core.settings import ActionSettings
 from keyreel.core.steps import Step, Steps, fetch, keep, task, tasks
 from keyreel.core.timing import timed
-from keyreel.stages.actions import model_file, support, training, vocabulary
+from keyreel.stages.actions import model_file, novelty, support, tokens, training, vocabulary
 from keyreel.stages.actions.model import Choices, Classifier, Model, Quality
 from keyreel.stages.actions.points import PointSet
+from keyreel.stages.actions.search import NEAR_MISS
+from keyreel.stages.actions.tokens import TokenSet, TokenSpace
 from keyreel.stages.actions.training import TrainingSet
 from keyreel.stages.actions.vocabulary import Vocabulary
+from keyreel.stages.points.layout import DESCRIPTOR
 from keyreel.stages.points.reading import StoredPoints
+from keyreel.store.table import Table
 
 Shard = Sequence[tuple[int, PointSet]]
 """Examples with their numbers."""
+TokenShard = Sequence[tuple[int, TokenSet]]
 _SHARD_EXAMPLES = 128
 _READ_AT_ONCE_S = 600.0
 
@@ -36,6 +42,9 @@ class Labels:
     """(example, action)."""
     groups: Array
     settings: ActionSettings
+    token_shards: Sequence[object] = ()
+    """With vision, their tokens, on the workers."""
+    embedder: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,21 @@ def load_examples(
     ]
     sizes, shards = yield Step([task(_sizes, load) for load in loads], loads)
     return shards, np.array([count for _, count in sorted(pair for each in sizes for pair in each)])
+
+
+def load_tokens(examples: Sequence[tuple[Table, Interval]]) -> Steps[list[object]]:
+    numbered = [(number, *each) for number, each in enumerate(examples)]
+    size = min(_SHARD_EXAMPLES, len(examples) // 4 + 1)
+    loads = tasks(
+        _load_tokens, [(tuple(numbered[at : at + size]),) for at in range(0, len(numbered), size)]
+    )
+    _, shards = yield Step([task(len, each) for each in loads], loads)
+    return shards
+
+
+def _load_tokens(examples: Sequence[tuple[int, Table, Interval]]) -> TokenShard:
+    loaded = ((number, tokens.read(table, span)) for number, table, span in examples)
+    return tuple((number, found[np.arange(len(found))]) for number, found in loaded)
 
 
 def _load(examples: Sequence[tuple[int, StoredPoints, Interval]]) -> Shard:
@@ -90,6 +114,7 @@ class _SplitTasks:
     vocabulary: Delayed
     histograms: Delayed
     training_set: Delayed
+    space: Delayed | None
 
 
 def _split_tasks(
@@ -97,11 +122,43 @@ def _split_tasks(
 ) -> _SplitTasks:
     each = max(20, vocabulary.SAMPLED_POINTS // int(inside.sum()))
     samples = [task(_sample, shard, inside, each, labelled.settings.seed) for shard in shards]
-    words = task(_fit_vocabulary, samples, labelled, "default" not in variants)
-    histograms = task(
-        _in_order, tasks(_quantize, [(shard, words, "saliency" in variants) for shard in shards])
+    words = task(
+        _fit_vocabulary, samples, replace(labelled, token_shards=()), "default" not in variants
     )
-    return _SplitTasks(words, histograms, task(_training_set, histograms, labelled.groups, inside))
+    calls = [(shard, words, "saliency" in variants, "default" in variants) for shard in shards]
+    histograms, space = task(_in_order, tasks(_quantize, calls)), None
+    if labelled.token_shards and "default" in variants:
+        each = 1 + 2 * tokens.LANDMARKS // int(inside.sum())
+        space = task(
+            _fit_space, tasks(_landmarks, [(s, inside, each) for s in labelled.token_shards])
+        )
+        embedded = task(
+            _in_order, tasks(_embed, [(shard, space) for shard in labelled.token_shards])
+        )
+        histograms = task(operator.or_, histograms, embedded)
+    return _SplitTasks(
+        words, histograms, task(_training_set, histograms, labelled.groups, inside), space
+    )
+
+
+def _landmarks(shard: TokenShard, inside: Array, each: int) -> Array:
+    chosen = (
+        found.values[:: 1 + len(found) // (each + 1)] for number, found in shard if inside[number]
+    )
+    return np.concatenate([shard[0][1].values[:0], *chosen])
+
+
+@timed("learn")
+def _fit_space(samples: list[Array]) -> TokenSpace:
+    return TokenSpace.fit(np.concatenate(samples))
+
+
+@timed("learn")
+def _embed(shard: TokenShard, space: TokenSpace) -> Rows:
+    return {
+        "example": np.array([n for n, _ in shard]),
+        "embedding": space.embed([found for _, found in shard]),
+    }
 
 
 def _sample(shard: Shard, inside: Array, each: int, seed: int) -> Rows:
@@ -130,7 +187,7 @@ def _fit_vocabulary(samples: list[Rows], labelled: Labels, published: bool) -> V
 
 
 @timed("learn")
-def _quantize(shard: Shard, words: Vocabulary, with_crowding: bool) -> Rows:
+def _quantize(shard: Shard, words: Vocabulary, with_crowding: bool, with_samples: bool) -> Rows:
     assigned = [words.words(found) for _, found in shard]
     rows = {
         "example": np.array([number for number, _ in shard]),
@@ -139,6 +196,10 @@ def _quantize(shard: Shard, words: Vocabulary, with_crowding: bool) -> Rows:
             [np.bincount(each.ravel(), minlength=words.size) for each in assigned], np.int32
         ),
     }
+    if with_samples:
+        rows["sample"] = np.zeros((len(shard), novelty.SAMPLED, DESCRIPTOR), np.uint8)
+        for row, (_, found) in zip(rows["sample"], shard, strict=True):
+            row[: len(found)] = novelty.thinned(found.descriptors)
     if with_crowding:
         pairs = zip(shard, assigned, strict=True)
         rows["crowded"] = np.array(
@@ -157,7 +218,13 @@ def _training_set(rows: Rows, groups: Array, inside: Array) -> TrainingSet:
         rows["points"][inside],
         groups[inside],
         rows["crowded"][inside] if "crowded" in rows else None,
+        _samples(rows, inside) if "sample" in rows else (),
+        rows["embedding"][inside] if "embedding" in rows else None,
     )
+
+
+def _samples(rows: Rows, which: Array) -> list[Array]:
+    return [rows["sample"][at, : rows["points"][at]] for at in np.flatnonzero(which)]
 
 
 @timed("learn")
@@ -175,9 +242,16 @@ def _cross_validate(
     ).items():
         saliency = classifier.choices.saliency
         crowded = training.crowded_at(rows["crowded"], saliency)[~inside] if saliency else None
-        held_out_scores[variant] = HeldOutScores(
-            classifier.judge(histograms, rows["points"][~inside], crowded)[0], classifier.choices
+        weights = classifier.token_weights
+        from_tokens = (
+            0.0 if weights is None else np.tensordot(rows["embedding"][~inside], weights, 2)
         )
+        scores, _ = classifier.judge(histograms, rows["points"][~inside], crowded, from_tokens)
+        if classifier.guard is not None:
+            scores = classifier.guard.applied(
+                scores, _samples(rows, ~inside).__getitem__, -NEAR_MISS
+            )
+        held_out_scores[variant] = HeldOutScores(scores, classifier.choices)
     return held_out_scores
 
 
@@ -216,13 +290,20 @@ def train(shards: Sequence[object], labelled: Labels, quality: dict[str, Quality
     """The content of a model file, learnt from every example."""
     variant = labelled.settings.variant
     shared = _split_tasks(shards, labelled, np.ones(len(labelled.truth), bool), [variant])
-    words, training_set = yield from keep([shared.vocabulary, shared.training_set])
+    kept = [
+        shared.vocabulary,
+        shared.training_set,
+        *([] if shared.space is None else [shared.space]),
+    ]
+    words, training_set, *space = yield from keep(kept)
     fitted = tasks(
         _fit_action,
         [(training_set, truth, variant, labelled.settings.seed) for truth in labelled.truth.T],
     )
     content: bytes = yield from fetch(
-        task(_model_file, variant, words, training_set, fitted, quality), fitted, 1.0
+        task(_model_file, variant, words, training_set, fitted, quality, space, labelled.embedder),
+        fitted,
+        1.0,
     )
     return content
 
@@ -238,7 +319,11 @@ def _model_file(
     training_set: TrainingSet,
     fitted: list[Classifier],
     quality: dict[str, Quality],
+    space: list[TokenSpace],
+    embedder: tuple[str, str] | None,
 ) -> bytes:
+    classifiers = dict(zip(quality, fitted, strict=True))
+    model = Model(variant, words, training_set.counts, classifiers, quality)
     return model_file.serialize(
-        Model(variant, words, training_set.counts, dict(zip(quality, fitted, strict=True)), quality)
+        replace(model, tokens=space[0], embedder=embedder) if space else model
     )

@@ -15,6 +15,7 @@ VARIANTS = ("plain", "tuned", "saliency", "default")
 _FEW_EXAMPLES = 10
 _FEW_GROUPS = 3
 _WEAK = 0.2
+_DRAWS = 1000
 
 
 def variant_row(trials: Sequence[tuple[Array, Array, Choices]]) -> dict[str, Any]:
@@ -71,8 +72,24 @@ def quality(truth: Array, groups: Array, lengths: Array, held_out: Array | None)
         negatives=negatives,
         window_s=round(float(np.clip(np.median(lengths[truth]), 1, 120)), 2),
         mcc=mcc,
+        mcc_range=None if mcc is None or held_out is None else _range(truth, held_out > 0, groups),
+        groups=len(np.unique(groups)),
         average_precision=None
         if mcc is None or held_out is None
         else round(metrics.average_precision(truth, held_out), 3),
         advice=advice,
     )
+
+
+def _range(truth: Array, detected: Array, groups: Array) -> tuple[float, float]:
+    """A bootstrap of groups, and of the examples in each: a few groups that agree prove little."""
+    random, member = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    draws = random.poisson(1, (_DRAWS, member.max() + 1))[:, member]
+    cells = [truth & detected, detected & ~truth, truth & ~detected, ~truth & ~detected]
+    # Half an example in each cell keeps a flawless few from promising to stay so.
+    right, false, missed, rest = random.gamma(np.stack([draws @ each for each in cells]) + 0.5)
+    product = (right + false) * (right + missed) * (rest + false) * (rest + missed)
+    low, high = (
+        np.percentile((right * rest - false * missed) / np.sqrt(product), (5, 95)).round(2).tolist()
+    )
+    return low, high

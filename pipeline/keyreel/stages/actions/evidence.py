@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import msgspec
 from dask.delayed import Delayed
 
-from keyreel.core import files
+from keyreel.core import files, own_files
 from keyreel.core.arrays import Rows, joined
-from keyreel.core.records import EXPLANATION_MARK, Finding, Hit
+from keyreel.core.records import Finding, Hit, unmarked_of
 from keyreel.core.steps import Steps, fetch, task, tasks
 from keyreel.core.timing import timed
 from keyreel.stages.actions.search import TICK_S
-from keyreel.stages.actions.stage import evidence_of
+from keyreel.stages.actions.stage import evidence_of, needs_of
 from keyreel.stages.actions.tasks import Searcher, blocks_of, scans, whole
 from keyreel.stages.base import Inputs, Stage
 from keyreel.stages.context import Context
@@ -26,15 +26,29 @@ _SHOWN_S = 0.5
 
 def writers(context: Context, inputs: Inputs, models: Sequence[ModelFile]) -> Steps[list[Delayed]]:
     missing = yield from fetch(
-        task(_missing_evidence, context, inputs["points"], inputs["actions"], models)
+        task(
+            _missing_evidence,
+            context,
+            inputs["points"],
+            inputs.get("tokens"),
+            inputs["actions"],
+            models,
+        )
     )
     return tasks(_write_evidence, [(context, *each) for each in missing])
 
 
 def _missing_evidence(
-    context: Context, points: Table, actions: Table, models: Sequence[ModelFile]
+    context: Context,
+    points: Table,
+    tokens: Table | None,
+    actions: Table,
+    models: Sequence[ModelFile],
 ) -> list[tuple[Searcher, str, Hit]]:
-    searchers = {each.fingerprint: Searcher.of(context, points, each) for each in models}
+    searchers = {
+        each.fingerprint: Searcher.of(context, {"points": points, "tokens": tokens}, each)
+        for each in models
+    }
     hits = {
         evidence_of(context.folder, hit): (
             searchers[finding.model_fingerprint],
@@ -42,7 +56,7 @@ def _missing_evidence(
             hit,
         )
         for finding in msgspec.convert(actions.notes, list[Finding])
-        for hit in finding.hits
+        for hit in (*finding.hits, *finding.near_misses)
     }
     return [hits[each] for each in missing_pictures(context, hits)]
 
@@ -55,10 +69,12 @@ def _near(searcher: Searcher, action: str, moment: float) -> Rows:
 @timed("evidence")
 def _write_evidence(context: Context, searcher: Searcher, action: str, hit: Hit) -> None:
     run, frames = context.video.frames_in((hit.peak_s, hit.peak_s))
-    (pair,) = context.video.in_helper(
+    marked, plain = context.video.in_helper(
         "overlay:evidence", run, frames[0], _near(searcher, action, hit.peak_s)
     )
-    save_picture(context, evidence_of(context.folder, hit), *pair)
+    image = evidence_of(context.folder, hit)
+    files.write(f"{context.request.out}/{unmarked_of(image)}", plain, durable=True)
+    save_picture(context, image, *marked)
 
 
 @dataclass(frozen=True)
@@ -73,16 +89,16 @@ class Explanation(Stage):
 
     @property
     def needs(self) -> Sequence[str]:
-        return ("points",)
+        return needs_of([self.model])
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         yield from ()
-        return {"scans": scans(context, inputs["points"], self.model, (self.action,))}
+        return {"scans": scans(context, inputs, self.model, (self.action,))}
 
     def compute(self, context: Context, inputs: Inputs) -> Finding:
         video, covered, action = context.video, context.covered, self.action
-        searcher = Searcher.of(context, inputs["points"], self.model)
-        finding, over_time = whole(searcher, inputs["scans"], action)
+        searcher = Searcher.of(context, inputs, self.model)
+        finding, over_time = whole(searcher, inputs["scans"], action, context.request.threshold)
         shown = over_time[int(covered[0] / TICK_S) :], covered
         if self.target.lower().endswith(".mp4"):
             found = joined(
@@ -101,7 +117,5 @@ class Explanation(Stage):
             content = video.in_helper(
                 "overlay:still", run, frames[0], _near(searcher, action, moment), *shown, suffix
             )
-        with files.replacing(self.target) as file:
-            file.writelines(content)
-            file.write(EXPLANATION_MARK)
+        own_files.write(self.target, "explanation", content)
         return finding

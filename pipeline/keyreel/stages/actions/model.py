@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from keyreel.core.arrays import Array
 from keyreel.stages.actions import support
+from keyreel.stages.actions.novelty import Guard
 from keyreel.stages.actions.support import Regime, Vectors
+from keyreel.stages.actions.tokens import TokenSpace
 from keyreel.stages.actions.vocabulary import Vocabulary
 
 
@@ -51,9 +53,16 @@ class Classifier:
     choices: Choices
     first: Svm
     second: Svm | None = None
+    guard: Guard | None = None
+    token_weights: Array | None = None
+    """(channel, landmark). Their product with a span's embedding adds to its score."""
 
     def judge(
-        self, histograms: Array, points: Array, crowded: Array | None = None
+        self,
+        histograms: Array,
+        points: Array,
+        crowded: Array | None = None,
+        from_tokens: Array | float = 0.0,
     ) -> tuple[Array, Array]:
         """Each row's score, which is positive where the action is detected, and its bins' support.
 
@@ -65,7 +74,7 @@ class Classifier:
             evidence = Svm(
                 self.first.vectors, self.first.coefficients, self.first.bias - threshold
             ).support(histograms, "histogram")
-            scores = evidence.sum(axis=1)
+            scores = evidence.sum(axis=1) + from_tokens
         else:
             evidence = self.first.support(histograms, saliency.regime)
             scores = self.second.decide(support.boosted(histograms, evidence, crowded)) - threshold
@@ -83,6 +92,9 @@ class Quality(Struct, frozen=True, kw_only=True):
     """The usual length of its examples, and so of the windows that are searched."""
     mcc: float | None = None
     """Expected on new groups, from cross-validation; None if the examples do not allow it."""
+    mcc_range: tuple[float, float] | None = None
+    """Where it lies nine times in ten, when the groups are drawn again."""
+    groups: int = 0
     average_precision: float | None = None
     advice: str = ""
 
@@ -96,6 +108,9 @@ class Model:
     classifiers: dict[str, Classifier]
     quality: dict[str, Quality]
     path: str = ""
+    tokens: TokenSpace | None = None
+    embedder: tuple[str, str] | None = None
+    """The name and the revision of the network that those are from."""
 
     @cached_property
     def actions(self) -> list[str]:

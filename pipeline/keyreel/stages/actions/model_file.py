@@ -14,9 +14,11 @@ from keyreel.core import files
 from keyreel.core.arrays import Array
 from keyreel.core.errors import KeyreelError
 from keyreel.core.version import MODEL_FORMAT, VERSION
-from keyreel.stages.actions import points
+from keyreel.stages.actions import points, tokens
 from keyreel.stages.actions.model import Choices, Classifier, Model, Quality, Svm
+from keyreel.stages.actions.novelty import Guard
 from keyreel.stages.actions.support import Vectors, normalised
+from keyreel.stages.actions.tokens import TokenSpace
 from keyreel.stages.actions.vocabulary import Vocabulary
 
 MAX_BYTES = 2 << 30
@@ -38,12 +40,15 @@ class _Manifest(_Format):
     keyreel: str
     variant: str
     actions: list[_Action]
+    embedder: tuple[str, str] | None = None
 
 
 def serialize(model: Model) -> bytes:
     arrays: dict[str, Any] = {name: getattr(model.vocabulary, name) for name in _TREE_PARTS} | {
         "counts": model.counts
     }
+    if model.tokens is not None:
+        arrays |= {"landmarks": model.tokens.landmarks, "whitening": model.tokens.whitening}
     actions = []
     for number, (name, classifier) in enumerate(model.classifiers.items()):
         arrays[f"first_{number}"], biases = classifier.first.coefficients, [classifier.first.bias]
@@ -51,13 +56,23 @@ def serialize(model: Model) -> bytes:
             arrays[f"second_{number}"] = classifier.second.coefficients
             arrays[f"boosted_{number}"] = classifier.second.vectors.histograms
             biases.append(classifier.second.bias)
+        if (guard := classifier.guard) is not None:
+            arrays |= {
+                "pool": guard.pool,
+                f"positive_{number}": guard.is_positive,
+                f"usual_{number}": guard.usual,
+            }
+        if classifier.token_weights is not None:
+            arrays[f"tokens_{number}"] = classifier.token_weights
         actions.append(_Action(name, classifier.choices, model.quality[name], biases))
     content = io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, **arrays)
     with zipfile.ZipFile(content, "a") as archive:
         archive.writestr(
             zipfile.ZipInfo("model.json"),
-            msgspec.json.encode(_Manifest(MODEL_FORMAT, VERSION, model.variant, actions)),
+            msgspec.json.encode(
+                _Manifest(MODEL_FORMAT, VERSION, model.variant, actions, model.embedder)
+            ),
         )
     return content.getvalue()
 
@@ -120,6 +135,7 @@ def _assemble(manifest: _Manifest, arrays: dict[str, Array], path: str) -> Model
         raise ValueError("it holds values that are not finite")
     vocabulary = Vocabulary(*(arrays[name] for name in _TREE_PARTS))
     _check_trees(vocabulary)
+    space = _token_space(arrays) if manifest.embedder else None
     vectors, classifiers = Vectors(normalised(arrays["counts"])), {}
     for number, action in enumerate(manifest.actions):
         machines = [Svm(vectors, arrays[f"first_{number}"], action.biases[0])]
@@ -141,7 +157,14 @@ def _assemble(manifest: _Manifest, arrays: dict[str, Array], path: str) -> Model
             or (saliency and min(saliency.sigma_xy, saliency.sigma_t) <= 0)
         ):
             raise ValueError(f"the parts of '{action.name}' do not fit together")
-        classifiers[action.name] = Classifier(action.choices, *machines)
+        weights = arrays[f"tokens_{number}"] if space else None
+        if space and arrays[f"tokens_{number}"].shape != space.whitening.shape[:2]:
+            raise ValueError(f"the tokens of '{action.name}' do not fit together")
+        first, second = (*machines, None)[:2]
+        assert first is not None
+        classifiers[action.name] = Classifier(
+            action.choices, first, second, _guard(arrays, number), weights
+        )
     if not classifiers:
         raise ValueError("it has no actions")
     return Model(
@@ -151,7 +174,31 @@ def _assemble(manifest: _Manifest, arrays: dict[str, Array], path: str) -> Model
         classifiers,
         {each.name: each.quality for each in manifest.actions},
         path,
+        space,
+        manifest.embedder,
     )
+
+
+def _token_space(arrays: dict[str, Array]) -> TokenSpace:
+    count, blocks, _ = arrays["landmarks"].shape
+    if (blocks, *arrays["whitening"].shape) != (tokens.BLOCKS, tokens.CHANNELS, count, count):
+        raise ValueError("its tokens do not fit together")
+    return TokenSpace(arrays["landmarks"], arrays["whitening"])
+
+
+def _guard(arrays: dict[str, Array], number: int) -> Guard | None:
+    if (usual := arrays.get(f"usual_{number}")) is None:
+        return None
+    guard = Guard(arrays["pool"], arrays[f"positive_{number}"].astype(bool), usual)
+    sound = (
+        guard.pool.shape == (*guard.is_positive.shape, points.SCALE.start)
+        and len(np.unique(guard.is_positive)) == 2
+        and usual.shape == (2, 2)
+        and usual[1].min() > 0
+    )
+    if not sound:
+        raise ValueError("its examples' points do not fit together")
+    return guard
 
 
 def _check_trees(trees: Vocabulary) -> None:

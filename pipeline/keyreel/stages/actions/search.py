@@ -10,9 +10,13 @@ from keyreel.core.records import Hit, Interval
 from keyreel.stages.actions import support
 from keyreel.stages.actions.model import Classifier
 from keyreel.stages.actions.points import PointSet
+from keyreel.stages.actions.tokens import lengths_of
 
 TICK_S = 0.2
 """Support over time is summed in steps this long."""
+NEAR_MISS = 0.3
+"""A score this little below the threshold is listed for a person to judge."""
+_NEAR_MISSES = 3  # for an action in a video, and as many more for each hour
 _OVERLAP = 4
 _TRIMMED = 0.05  # of a hit's support, from each end
 
@@ -45,9 +49,18 @@ class Windows:
 
 
 def scan(
-    found: PointSet, words: Array, classifier: Classifier, windows: Windows, which: range
+    found: PointSet,
+    words: Array,
+    classifier: Classifier,
+    windows: Windows,
+    which: range,
+    from_tokens: Array | float = 0.0,
+    floor: float = -NEAR_MISS,
 ) -> tuple[Array, Array]:
-    """These windows' scores, and each point's evidence: its mean over the windows that hold it."""
+    """These windows' scores, and each point's evidence: its mean over the windows that hold it.
+
+    Scores below `floor` are of no interest, and are not checked for strange footage.
+    """
     bins, trees = classifier.first.vectors.histograms.shape[1], words.shape[1]
     cells = len(which) + windows.cells - 1
     cell = np.floor((found.time - windows.start_s) / windows.stride_s).astype(int) - which.start
@@ -59,16 +72,22 @@ def scan(
     counts = sum(per_cell[shift : shift + len(which)] for shift in range(windows.cells))
     assert isinstance(counts, np.ndarray)
 
+    parts = [slice(edges[at], edges[at + windows.cells]) for at in range(len(which))]
     saliency, crowded, near = classifier.choices.saliency, None, np.ones(1)
     if saliency is not None:
         sigmas = [saliency.sigma_xy], [saliency.sigma_t]
-        parts = [slice(edges[at], edges[at + windows.cells]) for at in range(len(which))]
         crowded = np.stack(
             [support.crowding(found[part], words[part], bins, *sigmas)[0, 0] for part in parts]
         )
         near = support.closeness(found[inside], words[inside], *sigmas)[:, :, 0, 0]
     points = counts.sum(axis=1) // trees
-    window_scores, supports = classifier.judge(support.normalised(counts), points, crowded)
+    window_scores, supports = classifier.judge(
+        support.normalised(counts), points, crowded, from_tokens
+    )
+    if classifier.guard is not None:
+        window_scores = classifier.guard.applied(
+            window_scores, lambda at: found.descriptors[parts[at]], floor
+        )
     # No variant finds an action where nothing moves.
     window_scores = np.where(points > 0, window_scores, np.minimum(window_scores, -1))
 
@@ -81,11 +100,43 @@ def scan(
     return window_scores, evidence
 
 
+def scan_tokens(
+    times: Array, features: Array, weights: Array, windows: Windows, which: range
+) -> tuple[Array, Array]:
+    """What tokens add to these windows' scores, and each sample's evidence."""
+    shares = np.einsum("csl,cl->cs", features, weights)
+    scores, evidence, holders = np.zeros(len(which)), np.zeros(len(times)), np.zeros(len(times))
+    for place, window in enumerate(which):
+        part = slice(*np.searchsorted(times, windows.span(window, window)))
+        own = (shares[:, part] / lengths_of(features[:, part].sum(axis=1))[:, None]).sum(axis=0)
+        scores[place] = own.sum()
+        evidence[part] += own
+        holders[part] += 1
+    return scores, evidence / holders.clip(min=1)
+
+
+def near_misses(
+    windows: Windows, window_scores: Array, support_over_time: Array, end_s: float, threshold: float
+) -> tuple[Hit, ...]:
+    """The best stretches that fell just short, in order of time."""
+    found = hits(windows, window_scores, support_over_time, end_s, threshold - NEAR_MISS)
+    short = sorted(
+        (each for each in found if each.score <= threshold), key=lambda each: -each.score
+    )
+    return tuple(
+        sorted(short[: _NEAR_MISSES * (1 + int(end_s // 3600))], key=lambda each: each.start_s)
+    )
+
+
 def hits(
-    windows: Windows, window_scores: Array, support_over_time: Array, end_s: float
+    windows: Windows,
+    window_scores: Array,
+    support_over_time: Array,
+    end_s: float,
+    threshold: float = 0.0,
 ) -> tuple[Hit, ...]:
     """Runs of detected windows, each tightened to where its points speak for the action."""
-    detected = np.convolve(window_scores > 0, np.ones(windows.cells)) > 0
+    detected = np.convolve(window_scores > threshold, np.ones(windows.cells)) > 0
     found = []
     for first, stop in runs(detected):
         last = stop - windows.cells

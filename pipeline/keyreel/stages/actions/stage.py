@@ -26,15 +26,20 @@ if TYPE_CHECKING:
 class _WithModels(Stage):
     models: tuple[ModelFile, ...]
     regions: Regions
+    threshold: float
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
-        return cls(request.models, request.regions) if request.models else None
+        return cls(request.models, request.regions, request.threshold) if request.models else None
 
     def prepare(self, request: Request, sources: Sequence[Source]) -> Steps[Self]:
         """Workers read a copy under OUT, so they need not reach the original."""
         yield from ()
         return replace(self, models=tuple(_copied(each, request.out) for each in self.models))
+
+
+def needs_of(models: Sequence[ModelFile]) -> tuple[str, ...]:
+    return ("points", "tokens") if any(each.embedder for each in models) else ("points",)
 
 
 def _copied(model: ModelFile, out: str) -> ModelFile:
@@ -53,7 +58,7 @@ class Actions(_WithModels):
 
     @property
     def needs(self) -> Sequence[str]:
-        return ("points",)
+        return needs_of(self.models)
 
     @property
     def table(self) -> str:
@@ -63,35 +68,36 @@ class Actions(_WithModels):
         from keyreel.stages.actions import tasks
 
         yield from ()
-        return {
-            "scans": [
-                tasks.scans(context, inputs["points"], each, each.actions) for each in self.models
-            ]
-        }
+        return {"scans": [tasks.scans(context, inputs, each, each.actions) for each in self.models]}
 
     def compute(self, context: Context, inputs: Inputs) -> Stored:
         from keyreel.stages.actions import tasks
 
-        return tasks.stored_findings(context, inputs["points"], self.models, inputs["scans"])
+        return tasks.stored_findings(context, inputs, self.models)
 
     def record(self, recording: Recording, result: Table) -> Recording:
         """A model replaces what it found before, retrained or not. Other models' findings stay."""
         change = msgspec.structs.replace
         paths = {each.fingerprint: files.printable(each.path) for each in self.models}
+
+        def placed(hits: Sequence[Hit]) -> tuple[Hit, ...]:
+            return tuple(
+                change(
+                    each,
+                    id=event_id(recording.id, each.id),
+                    image=evidence_of(recording.folder, each),
+                )
+                for each in hits
+            )
+
         found = [
             change(
-                finding,
-                model=paths[finding.model_fingerprint],
-                hits=tuple(
-                    change(
-                        hit,
-                        id=event_id(recording.id, hit.id),
-                        image=evidence_of(recording.folder, hit),
-                    )
-                    for hit in finding.hits
-                ),
+                f,
+                model=paths[f.model_fingerprint],
+                hits=placed(f.hits),
+                near_misses=placed(f.near_misses),
             )
-            for finding in msgspec.convert(result.notes, list[Finding])
+            for f in msgspec.convert(result.notes, list[Finding])
         ]
         kept = [
             old
@@ -114,7 +120,7 @@ class Evidence(_WithModels):
 
     @property
     def needs(self) -> Sequence[str]:
-        return ("points", "actions")
+        return (*needs_of(self.models), "actions")
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         from keyreel.stages.actions import evidence
@@ -140,23 +146,27 @@ class Support(_WithModels):
         if request.favoured is None or request.summary is None or request.summary.action is None:
             return None
         return cls(
-            (request.favoured,), request.regions, request.summary.action, request.features_stage
+            (request.favoured,),
+            request.regions,
+            0.0,
+            request.summary.action,
+            request.features_stage,
         )
 
     @property
     def needs(self) -> Sequence[str]:
-        return ("points", self.features_stage)
+        return (*needs_of(self.models), self.features_stage)
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         from keyreel.stages.actions import tasks
 
         yield from ()
-        return {"scans": tasks.scans(context, inputs["points"], self.models[0], (self.action,))}
+        return {"scans": tasks.scans(context, inputs, self.models[0], (self.action,))}
 
     def compute(self, context: Context, inputs: Inputs) -> Array:
         from keyreel.stages.actions import tasks
 
-        searcher = tasks.Searcher.of(context, inputs["points"], self.models[0])
+        searcher = tasks.Searcher.of(context, inputs, self.models[0])
         return tasks.favour(
             searcher, inputs["scans"], self.action, inputs[self.features_stage].read("time")
         )

@@ -4,24 +4,23 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 from msgspec.structs import replace
 
 from keyreel.core import files
-from keyreel.core.arrays import Array, Rows
+from keyreel.core.arrays import Array, Rows, joined, sliced
 from keyreel.core.columns import Column
 from keyreel.core.errors import TransientError
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.records import Finding, Interval
 from keyreel.core.steps import tasks
 from keyreel.core.timing import timed
-from keyreel.stages.actions import model_file, search
+from keyreel.stages.actions import model_file, search, tokens
 from keyreel.stages.actions.model import Model
 from keyreel.stages.actions.search import TICK_S, Windows
-from keyreel.stages.base import Stored
+from keyreel.stages.base import Inputs, Stored
 from keyreel.stages.context import Context
 from keyreel.stages.points.reading import StoredPoints
 from keyreel.stages.request import ModelFile
@@ -44,10 +43,13 @@ class Searcher:
 
     stored: StoredPoints
     file: ModelFile
+    tokens: Table | None
+    floor: float
 
     @classmethod
-    def of(cls, context: Context, points: Table, file: ModelFile) -> "Searcher":
-        return cls(StoredPoints.of(context.video.footage, points, context.request.camera), file)
+    def of(cls, context: Context, inputs: Inputs, file: ModelFile) -> "Searcher":
+        stored = StoredPoints.of(context.video.footage, inputs["points"], context.request.camera)
+        return cls(stored, file, inputs.get("tokens"), context.request.threshold - search.NEAR_MISS)
 
     @property
     def model(self) -> Model:
@@ -62,19 +64,36 @@ class Searcher:
         spans = [
             self.windows(action).span(which[0], which[-1]) for action, which in touched.items()
         ]
-        found = self.stored.read((min(start for start, _ in spans), max(end for _, end in spans)))
-        words, own = self.model.vocabulary.words(found), slice(*np.searchsorted(found.time, span))
+        reach = min(start for start, _ in spans), max(end for _, end in spans)
+        found, space = self.stored.read(reach), self.model.tokens
+        words = self.model.vocabulary.words(found)
         drawn = {
-            "time": found.time[own],
-            "place": found.pixels[own] / self.stored.size,
-            "radius": 2 * np.sqrt(found.scales[own, 0]) / self.stored.size[0],
+            "time": found.time,
+            "place": found.pixels / self.stored.size,
+            "radius": 2 * np.sqrt(found.scales[:, 0]) / self.stored.size[0],
         }
-        results = {}
+        if space is not None and self.tokens is not None:
+            samples = tokens.read(self.tokens, reach)
+            features, (corner, other) = space.features(samples), np.split(samples.box, 2, axis=1)
+            places = {"place": (corner + other) / 2, "radius": (other - corner).mean(axis=1) / 2}
+            drawn = joined([drawn, {"time": samples.time} | places])
+        order = np.argsort(drawn["time"], kind="stable")
+        own, results = order[slice(*np.searchsorted(drawn["time"][order], span))], {}
         for action, which in touched.items():
+            classifier, windows = self.model.classifiers[action], self.windows(action)
+            added, more = np.zeros(len(which)), np.zeros(0)
+            if classifier.token_weights is not None:
+                added, more = search.scan_tokens(
+                    samples.time, features, classifier.token_weights, windows, which
+                )
             scores, evidence = search.scan(
-                found, words, self.model.classifiers[action], self.windows(action), which
+                found, words, classifier, windows, which, added, self.floor
             )
-            results[action] = which, scores, drawn | {"evidence": evidence[own]}
+            results[action] = (
+                which,
+                scores,
+                sliced(drawn | {"evidence": np.r_[evidence, more]}, own),
+            )
         return results
 
 
@@ -87,18 +106,24 @@ def blocks_of(covered: Interval) -> list[Interval]:
 
 
 def scans(
-    context: Context, points: Any, model: ModelFile, actions: tuple[str, ...]
+    context: Context, inputs: Inputs, model: ModelFile, actions: tuple[str, ...]
 ) -> list[Delayed]:
+    tables = inputs["points"], inputs.get("tokens")
     return tasks(
-        _scan, [(context, points, model, span, actions) for span in blocks_of(context.covered)]
+        _scan, [(context, *tables, model, span, actions) for span in blocks_of(context.covered)]
     )
 
 
 @timed("actions")
 def _scan(
-    context: Context, points: Table, model: ModelFile, span: Interval, actions: tuple[str, ...]
+    context: Context,
+    points: Table,
+    pooled: Table | None,
+    model: ModelFile,
+    span: Interval,
+    actions: tuple[str, ...],
 ) -> _Block:
-    searcher = Searcher.of(context, points, model)
+    searcher = Searcher.of(context, {"points": points, "tokens": pooled}, model)
     ticks = round(_BLOCK_S / TICK_S)
     return {
         action: (
@@ -114,7 +139,9 @@ def _scan(
     }
 
 
-def whole(searcher: Searcher, blocks: list[_Block], action: str) -> tuple[Finding, Array]:
+def whole(
+    searcher: Searcher, blocks: list[_Block], action: str, threshold: float
+) -> tuple[Finding, Array]:
     """One action's finding, and its support for each tick from the start of the video."""
     windows, end = searcher.windows(action), searcher.stored.covered[1]
     scores = np.zeros(windows.count)
@@ -124,23 +151,29 @@ def whole(searcher: Searcher, blocks: list[_Block], action: str) -> tuple[Findin
     over_time = np.concatenate([before, *(block[action][2] for block in blocks)])[
         : math.ceil(end / TICK_S)
     ]
-    hits = search.hits(windows, scores, over_time, end)
+    hits, near = (
+        find(windows, scores, over_time, end, threshold)
+        for find in (search.hits, search.near_misses)
+    )
+    score = round(float(scores.max()), 4)
     return Finding(
-        action=action, score=round(float(scores.max()), 4), detected=bool(hits), hits=hits
+        action=action, score=score, detected=bool(hits), hits=hits, near_misses=near
     ), over_time
 
 
-def stored_findings(
-    context: Context, points: Table, models: Sequence[ModelFile], all_blocks: list[list[_Block]]
-) -> Stored:
+def stored_findings(context: Context, inputs: Inputs, models: Sequence[ModelFile]) -> Stored:
     found, curves = [], []
-    for model, blocks in zip(models, all_blocks, strict=True):
+    for model, blocks in zip(models, inputs["scans"], strict=True):
         for action in model.actions:
-            finding, over_time = whole(Searcher.of(context, points, model), blocks, action)
-            hits = (
-                replace(hit, id=fingerprint(model, action, hit.start_s)) for hit in finding.hits
+            searcher = Searcher.of(context, inputs, model)
+            finding, over_time = whole(searcher, blocks, action, context.request.threshold)
+            hits, near = (
+                tuple(replace(hit, id=fingerprint(model, action, hit.start_s)) for hit in each)
+                for each in (finding.hits, finding.near_misses)
             )
-            found.append(replace(finding, hits=tuple(hits), model_fingerprint=model.fingerprint))
+            found.append(
+                replace(finding, hits=hits, near_misses=near, model_fingerprint=model.fingerprint)
+            )
             curves.append(over_time)
     columns = (
         Column("time", "float64", "start of the step, in seconds"),
@@ -157,7 +190,7 @@ def stored_findings(
 
 def favour(searcher: Searcher, blocks: list[_Block], action: str, times: Array) -> Array:
     """The action's support at these times, 0 to 1."""
-    finding, over_time = whole(searcher, blocks, action)
+    finding, over_time = whole(searcher, blocks, action, 0.0)
     smooth = np.convolve(over_time, np.hanning(9))[4:-4].clip(min=0)
     support = smooth[(times / TICK_S).astype(int).clip(max=len(smooth) - 1)]
     weights = np.full(len(times), 0.2 if finding.hits else 1.0)

@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import msgspec
 import numpy as np
 import sklearn
 from scipy.ndimage import gaussian_filter1d
@@ -11,13 +13,16 @@ from sklearn.svm import SVC
 
 from keyreel.core import metrics
 from keyreel.core.arrays import Array
-from keyreel.stages.actions import splits, support
+from keyreel.stages.actions import novelty, splits, support
 from keyreel.stages.actions.kernels import intersections
 from keyreel.stages.actions.model import Choices, Classifier, Saliency, Svm
 from keyreel.stages.actions.support import REGIMES, SIGMAS, Vectors
 
 _COSTS = (2.0, 0.7, 8.0)  # the first stands unless another is clearly better
 _CLEARLY = 0.02
+_MIXES = (((0.05, 0.0, 0.45), 2.0), ((0.02, 0.48, 0.0), 8.0), ((0.2, 0.05, 0.25), 2.0))
+"""With vision: the variance that the kernels of points, look and change are given, and the cost."""
+_PLENTY = 50  # examples on each side, from which an SVM's own threshold beats an estimated one
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 300
 
@@ -33,13 +38,36 @@ class TrainingSet:
     groups: Array
     crowded: Array | None
     """(example, σ in space, σ in time, bin), where the saliency variant is wanted."""
+    samples: Sequence[Array] = ()
+    """Some descriptors of each, where the default variant is wanted."""
+    embeddings: Array | None = None
+    """(example, channel, landmark), with vision."""
+
+    @cached_property
+    def pool(self) -> tuple[Array, Array]:
+        return novelty.pool_of(self.samples)
 
     @classmethod
     def of(
-        cls, counts: Array, points: Array, groups: Array, crowded: Array | None
+        cls,
+        counts: Array,
+        points: Array,
+        groups: Array,
+        crowded: Array | None,
+        samples: Sequence[Array] = (),
+        embeddings: Array | None = None,
     ) -> "TrainingSet":
         histograms = support.normalised(counts)
-        return cls(counts, Vectors(histograms), intersections(histograms), points, groups, crowded)
+        return cls(
+            counts,
+            Vectors(histograms),
+            intersections(histograms),
+            points,
+            groups,
+            crowded,
+            samples,
+            embeddings,
+        )
 
 
 def _fit(
@@ -139,10 +167,47 @@ def classifiers(
         int(np.clip(np.percentile(training_set.points[truth], 10) / 2, 1, 30)) if truth.any() else 1
     )
     found["tuned"] = Classifier(Choices(C=cost, threshold=threshold), first)
-    found["default"] = Classifier(Choices(C=cost, threshold=threshold, fewest_points=fewest), first)
+    if "default" in variants:
+        ours = (
+            found["tuned"]
+            if training_set.embeddings is None
+            else _with_tokens(training_set, truth, held)
+        )
+        guard = novelty.fit(training_set.samples, *training_set.pool, truth, training_set.groups)
+        choices = msgspec.structs.replace(ours.choices, fewest_points=fewest)
+        found["default"] = replace(ours, choices=choices, guard=guard)
     if "saliency" in variants:
         found["saliency"] = _with_saliency(training_set, truth, held, first, cost)
     return {variant: found[variant] for variant in variants}
+
+
+def _with_tokens(training_set: TrainingSet, truth: Array, held: Sequence[Array]) -> Classifier:
+    """One SVM on a sum of kernels. Where they are folded into its weights, points and tokens score apart."""
+    embeddings = training_set.embeddings
+    assert embeddings is not None
+    kernels = [training_set.kernel, *(each @ each.T for each in np.moveaxis(embeddings, 1, 0))]
+    variances = np.array([max(np.diag(each).mean() - each.mean(), 1e-6) for each in kernels])
+
+    def mixed(shares: Sequence[float]) -> Array:
+        return np.asarray(
+            sum(weight * each for weight, each in zip(shares / variances, kernels, strict=True))
+        )
+
+    decisions = []
+    for shares, cost in _MIXES:
+        kernel = mixed(shares)
+        decisions.append(
+            np.concatenate([np.zeros(0), *(_validate(kernel, truth, fold, cost) for fold in held)])
+        )
+    best, threshold = _best(truth, held, decisions, 0.0)
+    shares, cost = _MIXES[best]
+    coefficients, bias = _fit(mixed(shares), truth, np.ones(len(truth), bool), cost)
+    weights = shares / variances
+    return Classifier(
+        Choices(C=cost, threshold=threshold * bool(min(truth.sum(), (~truth).sum()) < _PLENTY)),
+        Svm(training_set.vectors, weights[0] * coefficients, bias),
+        token_weights=weights[1:, None] * np.tensordot(coefficients, embeddings, 1),
+    )
 
 
 SALIENCIES = [Saliency(*setting) for setting in itertools.product(REGIMES, SIGMAS, SIGMAS)]

@@ -5,12 +5,13 @@ two events' parts says how alike they are in it. A part that is not known is zer
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.records import Event
+from keyreel.store.event_index import ID_LENGTH
 
 UNIT = 127
 """The length of a part as it is stored, in signed bytes."""
@@ -64,6 +65,15 @@ def describe(events: Sequence[Event], hours: Array) -> Array:
         "look": np.frombuffer(b"".join(looks), np.int8).reshape(-1, LOOK_BINS).astype(float),
     }
     return np.hstack([as_bytes(parts[name]) for name in PARTS])
+
+
+def unpacked(stored: Mapping[str, tuple[str, bytes]]) -> tuple[list[str], dict[str, Array]]:
+    """A day's descriptors as the catalog keeps them: the events' ids, and their rows by key."""
+    text = next((ids for ids, _ in stored.values()), "")
+    ids = [text[at : at + ID_LENGTH] for at in range(0, len(text), ID_LENGTH)]
+    return ids, {
+        key: np.frombuffer(rows, np.int8).reshape(len(ids), -1) for key, (_, rows) in stored.items()
+    }
 
 
 def as_bytes(values: Array) -> Array:

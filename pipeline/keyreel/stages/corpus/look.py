@@ -8,7 +8,7 @@ from keyreel.core.records import Box
 from keyreel.stages.corpus.descriptor import as_bytes
 
 _GREYS, _HUES = 6, 9  # with a dark and a light of each hue, these are LOOK_BINS
-_COLOURED = (12.0, 32.0)  # chroma in Lab units, from grey to fully a colour
+_COLOURED = (8.0, 24.0)  # levels of chroma, from grey to fully a colour
 _RING = 0.35  # of the box's size, around it
 _SIDE = 32
 
@@ -31,7 +31,7 @@ def look_of(image: Array, box: Box) -> bytes:
 
 def _bins(image: Array) -> Array:
     """(pixel, bin): each pixel shared among the bins nearest to it."""
-    light, a, b = (cv2.cvtColor(image, cv2.COLOR_BGR2Lab).reshape(-1, 3) - [0, 128, 128]).T
+    light, a, b = (cv2.cvtColor(image, cv2.COLOR_BGR2YCrCb).reshape(-1, 3) - [0, 128, 128]).T
     coloured = np.interp(np.hypot(a, b), _COLOURED, (0, 1))[:, None]
     greys = (1 - np.abs(light[:, None] / 255 * (_GREYS - 1) - np.arange(_GREYS))).clip(min=0)
     turn = np.arctan2(b, a)[:, None] / (2 * np.pi) * _HUES - np.arange(_HUES)

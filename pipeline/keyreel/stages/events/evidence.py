@@ -4,8 +4,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from keyreel.core.arrays import Array
-from keyreel.core.grid import GRID, TEXT_BAND
-from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP
+from keyreel.core.grid import GRID, TEXT_BAND, TEXT_COLUMNS
+from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP, X
 
 _STRONG_MASS = 40.0  # in one sighting
 _TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for each
@@ -36,7 +36,7 @@ def _is_text(track: Array) -> bool:
     is_text = (track[:, BOTTOM] - track[:, TOP] <= _TEXT_CELLS) & (
         np.abs(middle - 0.5) > 0.5 - TEXT_BAND
     )
-    return bool(is_text.mean() > _TEXT_SHARE)
+    return bool(is_text.mean() > _TEXT_SHARE and np.ptp(track[:, X]) <= TEXT_COLUMNS)
 
 
 def of(track: Array) -> float:

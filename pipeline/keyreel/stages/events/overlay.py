@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array
+from keyreel.core.grid import TEXT_COLUMNS, TEXT_ROWS
 
 _TICK_S = 1.25  # a clock changes at least once in this long
-_TEXT_ROWS, _TEXT_COLUMNS = 4, 14
 
 
 def overlay_cells(moving: Array, times: Array) -> Array:
@@ -22,6 +22,6 @@ def overlay_cells(moving: Array, times: Array) -> Array:
         rows = slice(max(0, top - 1), top + height + 1)
         # The head of someone who stands talking ticks too, but then so do the cells around it.
         around = moving[:, max(0, top - 3) : top + height + 3, max(0, left - 1) : left + width + 1]
-        if height <= _TEXT_ROWS and (around.mean(axis=0) > 0.1).any(axis=1).sum() <= _TEXT_ROWS:
-            overlay[rows, max(0, left - _TEXT_COLUMNS) : left + width + 2] = True
+        if height <= TEXT_ROWS and (around.mean(axis=0) > 0.1).any(axis=1).sum() <= TEXT_ROWS:
+            overlay[rows, max(0, left - TEXT_COLUMNS) : left + width + 2] = True
     return overlay

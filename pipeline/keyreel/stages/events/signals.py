@@ -45,9 +45,12 @@ def from_activity(rows: Rows, covered: Array) -> Rows:
     passing = np.minimum(area, np.r_[area[1:], area[-1]])
     step = np.diff(times, prepend=times[0]).clip(max=1.0)
     steady = views.is_steady(look, times)
+    fresh = (rows["state"] != State.SKIPPED) | motion.any(axis=(1, 2))  # no mere repeats
     cut = changed.mean(axis=(1, 2)) * ~steady
     return {
-        **health.observe(look, motion, ~overlay.overlay_cells(motion > _STIRRING_LEVELS, times)),
+        **health.observe(
+            look, motion, ~overlay.overlay_cells(motion[fresh] > _STIRRING_LEVELS, times[fresh])
+        ),
         "steady": steady,
         "sharpness": sharpness,
         "active": active,

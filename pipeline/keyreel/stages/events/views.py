@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array, runs
@@ -46,7 +47,14 @@ def _edges(look: Array) -> Array:
 def is_steady(look: Array, times: Array) -> Array:
     """By row, whether the view is that of half a second before."""
     earlier = (np.searchsorted(times, times - _STEADY_S, "right") - 1).clip(min=0)
-    return np.asarray(~(kept_edges(look[earlier], look) < _STEADY_SHARE))
+    changed = cv2.absdiff(*(each.reshape(len(look), -1) for each in (look[earlier], look))) > 1
+    rows, steady = (
+        np.flatnonzero(changed.sum(axis=1) >= _FEWEST_EDGES / 8),
+        np.ones(len(look), bool),
+    )
+    if len(rows):  # a few cells cannot hold half the edges
+        steady[rows] = ~(kept_edges(look[earlier[rows]], look[rows]) < _STEADY_SHARE)
+    return steady
 
 
 def turns(steady: Array, times: Array, look: Look) -> list[Turn]:

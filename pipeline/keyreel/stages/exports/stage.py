@@ -19,15 +19,19 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Exports(Stage):
     name = "exports"
-    version = 1
+    version = 2
     sheet: bool
     chapters: bool
     recap: bool
+    clock: tuple[object, ...]
+    """What decides the times that are written on them."""
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
         asked = request.exports.sheet, request.exports.chapters, request.exports.recap == "video"
-        return cls(*asked) if request.summary and any(asked) else None
+        return (
+            cls(*asked, request.camera.clock_settings) if request.summary and any(asked) else None
+        )
 
     @property
     def needs(self) -> Sequence[str]:
@@ -45,7 +49,9 @@ class Exports(Stage):
         if self.recap and keyframes:
             paths.append(f"recaps/{context.folder}.mp4")
             moments = [each.time_s for each in keyframes]
-            tasks.write_recap([(context.video, moments)], f"{context.request.out}/{paths[-1]}")
+            tasks.write_recap(
+                [(context.video, context.caption, moments)], f"{context.request.out}/{paths[-1]}"
+            )
         return paths
 
     def record(self, recording: Recording, result: list[str]) -> Recording:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from keyreel.core import files
+from keyreel.core.captions import Caption
 from keyreel.core.records import KeyFrame, merged, thumbnail_of
 from keyreel.stages.context import Context, Video
+from keyreel.stages.exports import RECAP_HALF_S
 from keyreel.stages.keyframes.stage import still_of
+from keyreel.video.shots import Shot
 
-_RECAP_HALF_S = 2.0
 _SHEET_MOST = 120  # pictures
 
 
@@ -15,25 +17,24 @@ def write_sheet(context: Context, keyframes: Sequence[KeyFrame], path: str) -> N
     best = sorted(keyframes, key=lambda each: -each.score)[:_SHEET_MOST]
     tiles = [
         (
-            each.time_s,
+            context.caption.time(each.time_s),
             files.read(
                 f"{context.request.out}/{thumbnail_of(still_of(context.folder, each.frame))}"
             ),
         )
         for each in sorted(best, key=lambda each: each.frame)
     ]
-    (sheet,) = context.video.in_helper("clips:contact_sheet", tiles)
+    cut = f": the best {len(best)} of {len(keyframes):,} key-frames" * (len(best) < len(keyframes))
+    (sheet,) = context.video.in_helper("clips:contact_sheet", tiles, context.name + cut)
     files.write(path, sheet, durable=True)
 
 
-def write_recap(clips: Sequence[tuple[Video, Sequence[float]]], path: str) -> None:
+def write_recap(clips: Sequence[tuple[Video, Caption, Sequence[float]]], path: str) -> None:
     """One short video of the seconds around these moments."""
     pieces = [
-        video.frames_in(window)
-        for video, moments in clips
-        for window in merged((moment - _RECAP_HALF_S, moment + _RECAP_HALF_S) for moment in moments)
+        Shot(caption, video.footage.size, video.frames_in(window))
+        for video, caption, moments in clips
+        for window in merged((moment - RECAP_HALF_S, moment + RECAP_HALF_S) for moment in moments)
     ]
-    first_video = clips[0][0]
     with files.replacing(path, durable=True) as file:
-        for block in first_video.in_helper("clips:recap", pieces, first_video.footage.size):
-            file.write(block)
+        file.writelines(clips[0][0].in_helper("clips:recap", pieces, ""))

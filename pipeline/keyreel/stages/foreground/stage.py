@@ -29,7 +29,7 @@ class Pictures(FrameStage):
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
         motion = Motion.for_request(request)
-        return cls(motion.rate, exact=motion.exact) if motion else None
+        return cls(motion.rate, exact=motion.exact, quick=motion.quick) if motion else None
 
     @property
     def table(self) -> str:

@@ -14,17 +14,18 @@ from keyreel.core.steps import tasks
 from keyreel.core.timing import timed
 from keyreel.stages.base import Stored
 from keyreel.stages.context import Context
-from keyreel.stages.foreground import leverage
-from keyreel.stages.foreground.pictures import planes_of
+from keyreel.stages.foreground import window
+from keyreel.stages.foreground.window import LOWEST_KEPT, SCALE
 from keyreel.store.table import Table
+from keyreel.video import helper
 
 _WINDOW_ROWS, _HALO_ROWS = 300, 10
-_SCALE = 16  # stored units to a score of 1
-_LOWEST_KEPT = 0.8
+_SKIPPED_STEP = 5  # one in so many rows that only repeat a picture shows the detector what is usual
+_IN_HELPER_FROM_ROWS = 100
 _SCORE = Column(
     "score",
     "uint8",
-    f"{_SCALE} times each cell's score, for each row of the motion features; 0 under {_LOWEST_KEPT}",
+    f"{SCALE} times each cell's score, for each row of the motion features; 0 under {LOWEST_KEPT}",
     {"y": GRID[0], "x": GRID[1]},
 )
 
@@ -32,24 +33,41 @@ _SCORE = Column(
 def windows(context: Context, pictures: Any) -> list[Delayed]:
     rows = context.rows["pictures"]
     edges = np.linspace(0, rows, 1 + max(1, round(rows / _WINDOW_ROWS))).astype(int).tolist()
-    return tasks(_score, [(pictures, range(a, b)) for a, b in pairwise(edges)])
+    return tasks(
+        _score, [(pictures, range(a, b), context.request.timeout_s) for a, b in pairwise(edges)]
+    )
 
 
 @timed("foreground")
-def _score(pictures: Table, rows: range) -> bytes:
+def _score(pictures: Table, rows: range, timeout_s: float) -> bytes:
     """The rows' scores, compressed: nearly all are 0, and a day's would not fit in a worker."""
     start = max(0, rows.start - _HALO_ROWS)
     block = pictures.rows("pixels", "time", "state", start=start, stop=rows.stop + _HALO_ROWS)
-    # Skipped rows only repeat a picture, and damage is no subject.
-    seen = np.flatnonzero(block["state"] == State.READ)
-    if len(seen) < len(block["state"]) / 2 and not (block["state"] == State.SKIPPED).any():
-        seen = np.flatnonzero(block["state"] <= State.DAMAGED)
-    found = np.zeros((len(block["time"]), *GRID), np.float32)
-    found[seen] = leverage.scores(*planes_of(block["pixels"][seen]), block["time"][seen])
-    found = found[rows.start - start : rows.stop - start]
-    return zlib.compress(
-        (found * (found >= _LOWEST_KEPT) * _SCALE + 0.5).clip(max=255).astype(np.uint8).data, 1
+    state, found = block["state"], np.zeros((len(rows), *GRID), np.uint8)
+    seen = state == State.READ  # damage is no subject
+    if (is_skipped := state == State.SKIPPED).any():
+        if window.is_still(block["pixels"][(state <= State.SKIPPED) & _is_fresh(block["pixels"])]):
+            return zlib.compress(found.data, 1)
+        seen[::_SKIPPED_STEP] |= is_skipped[::_SKIPPED_STEP]
+    elif seen.mean() < 0.5:
+        seen = state <= State.DAMAGED
+    arguments = block["pixels"][seen], block["time"][seen]
+    # Its many small steps would fight other threads of this process for the interpreter.
+    is_apart = seen.sum() > _IN_HELPER_FROM_ROWS
+    (scores,) = (
+        helper.stream(f"{window.__name__}:scored", *arguments, timeout_s=timeout_s)
+        if is_apart
+        else window.scored(*arguments)
     )
+    places = start + np.flatnonzero(seen) - rows.start
+    is_own = (places >= 0) & (places < len(rows))
+    found[places[is_own]] = scores[is_own]
+    return zlib.compress(found.data, 1)
+
+
+def _is_fresh(pixels: Array) -> Array:
+    """By row, whether it is another picture than the one before."""
+    return np.asarray(np.r_[True, (pixels[1:] != pixels[:-1]).any(axis=1)])
 
 
 def stored_scores(found: list[bytes]) -> Stored:
@@ -57,7 +75,7 @@ def stored_scores(found: list[bytes]) -> Stored:
 
 
 def read_scores(foreground: Table, start: int, stop: int) -> Array:
-    return foreground.read("score", start, stop) / np.float32(_SCALE)
+    return foreground.read("score", start, stop) / np.float32(SCALE)
 
 
 class _Rows:

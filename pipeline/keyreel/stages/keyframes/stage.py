@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from keyreel.core.own_function import OwnFunction
-from keyreel.core.records import Recording, Summary, event_id
+from keyreel.core.records import Event, Recording, Summary, event_id
 from keyreel.core.settings import SummarySettings
 from keyreel.stages.base import Inputs, Stage, Stored
 from keyreel.stages.request import Request
@@ -83,12 +83,20 @@ class Keyframes(Stage):
             change(each, id=event_id(recording.id, each.id), image=images.get(each.frame, ""))
             for each in summary.events
         )
+        known = {each.id: each for each in recording.events}
+        events = tuple(_with_labels_of(known.get(each.id), each) for each in events)
         summary, done = change(summary, keyframes=keyframes, events=events), recording.done
         if recording.summary and recording.keyframes == keyframes:
             summary = change(summary, exports=recording.summary.exports)
         else:  # earlier exports show other frames
             done = {name: each for name, each in done.items() if name != "exports"}
         return change(recording, summary=summary, done=done)
+
+
+def _with_labels_of(earlier: Event | None, event: Event) -> Event:
+    """A later summary without vision keeps what vision has said."""
+    names = ("label", "label_confidence", "embedder", "embedding")
+    return msgspec.structs.replace(event, **{n: getattr(earlier, n) for n in names if earlier})
 
 
 def still_of(folder: str, frame: int) -> str:

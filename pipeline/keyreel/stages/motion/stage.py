@@ -31,7 +31,8 @@ class Motion(FrameStage):
             summary.method == "events" and not request.method and request.features_stage == cls.name
         )
         is_keen = summary.sensitivity >= _EXACT_FROM_SENSITIVITY
-        return cls(summary.rate, exact=request.camera.full_decode or is_keen or not is_default)
+        exact = request.camera.full_decode or is_keen or not is_default
+        return cls(summary.rate, exact=exact, quick=request.camera.quick and not exact)
 
     @property
     def table(self) -> str:

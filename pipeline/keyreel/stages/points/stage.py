@@ -19,7 +19,8 @@ class Points(FrameStage):
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
-        return cls(exact=request.camera.full_decode) if request.models or request.favoured else None
+        stage = cls(exact=request.camera.full_decode, quick=request.camera.quick)
+        return stage if request.models or request.favoured else None
 
     @property
     def table(self) -> str:

@@ -1,14 +1,15 @@
 """Running the two pretrained networks. Each is loaded once in a process, on a GPU if there is one."""
 
+import contextlib
 import functools
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from keyreel.core.arrays import Array
@@ -61,25 +62,21 @@ def _run(network: Any, images: Sequence[Array]) -> Any:
 
 @functools.lru_cache(maxsize=2)
 def _embedder(weights: Weights) -> Any:
-    network = _loaded(transformers.AutoModel, weights, weights.folder())
-    if not hasattr(network.config, "patch_size"):
-        raise KeyreelError(f"{weights.name} gives no patch tokens. Name a model like DINOv2.")
-    return network
+    return _loaded(transformers.AutoModel, weights, weights.folder())
 
 
 @functools.lru_cache(maxsize=2)
 def _detector(weights: Weights) -> Any:
-    folder = weights.folder()
-    with open(f"{folder}/config.json", encoding="utf-8") as file:
-        config = json.load(file)
-    if config["model_type"] != "detr" or config.get("backbone") not in _RESNET_DEPTHS:
+    folder, config = weights.folder(), weights.config()
+    if config.get("model_type") != "detr" or config.get("backbone") not in _RESNET_DEPTHS:
         return _loaded(transformers.AutoModelForObjectDetection, weights, folder)
     # The published DETR names timm's ResNet. Transformers has the same network, under other names.
     backbone = transformers.ResNetConfig(
         depths=_RESNET_DEPTHS[config.pop("backbone")], out_features=["stage4"]
     )
-    state = {}
-    for key, tensor in load_file(f"{folder}/model.safetensors").items():
+    with _explained(weights):
+        tensors, state = load_file(f"{folder}/model.safetensors"), {}
+    for key, tensor in tensors.items():
         for pattern, replacement in _TIMM_TO_TRANSFORMERS if ".backbone." in key else ():
             key = re.sub(pattern, replacement, key)
         state[key] = tensor
@@ -94,13 +91,19 @@ def _loaded(kind: Any, weights: Weights, folder: str | None, **options: Any) -> 
     transformers.logging.disable_progress_bar()
     if folder:
         options |= {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
-    try:
+    with _explained(weights):
         network, report = kind.from_pretrained(folder, output_loading_info=True, **options)
         if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
             raise ValueError(f"its weights lack {missing[0]}")
-    except (ValueError, OSError, ImportError, RuntimeError) as error:
+    return network.float().eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextlib.contextmanager
+def _explained(weights: Weights) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, ImportError, RuntimeError, SafetensorError) as error:
         raise KeyreelError(
             f"{weights.name} cannot be loaded as this kind of model ({str(error).strip():.200}). "
-            "Name another, or leave the default."
+            "Fetch it again, or name another."
         ) from None
-    return network.float().eval().to("cuda" if torch.cuda.is_available() else "cpu")

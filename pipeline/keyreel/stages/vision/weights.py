@@ -4,10 +4,14 @@ import importlib.util
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
 
 from keyreel.core import files
 from keyreel.core.errors import KeyreelError
 from keyreel.core.fingerprint import fingerprint
+from keyreel.core.settings import DETECTOR, EMBEDDER
 
 _FILES = ("config.json", "model.safetensors")
 _EXTRA = ("torch", "transformers", "huggingface_hub", "safetensors")
@@ -38,6 +42,26 @@ class Weights:
                 "Restore them, or train it again."
             )
         return cls(folder, found)
+
+    def config(self) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(files.read(f"{self.folder()}/config.json") or b"", type=dict)
+        except msgspec.DecodeError:
+            raise KeyreelError(
+                f"{self.name}: its config.json is damaged. Fetch the model again."
+            ) from None
+
+    def as_detector(self) -> "Weights":
+        if "ForObjectDetection" not in str(self.config().get("architectures")):
+            raise KeyreelError(
+                f"{self.name} is not an object detector. Name a model like {DETECTOR}."
+            )
+        return self
+
+    def as_embedder(self) -> "Weights":
+        if not {"patch_size", "hidden_size"} <= self.config().keys():
+            raise KeyreelError(f"{self.name} gives no patch tokens. Name a model like {EMBEDDER}.")
+        return self
 
     def folder(self) -> str:
         is_folder = os.path.isabs(self.name)

@@ -1,0 +1,1 @@
+"""`keyreel serve`: the pages, with what needs a server."""
