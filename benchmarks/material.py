@@ -14,6 +14,7 @@ import zarr
 from measuring import DATA, KEYREEL, ROOT, WORK
 
 _RELEASE = "2f0fbb8"
+_WALKERS = "/usr/share/doc/opencv-doc/examples/data/vtest.avi"
 WIDTH = 17_568
 _PEERS = {"dvr-scan": "dvr-scan==1.8.2.1", "scenedetect": "scenedetect-headless"}
 
@@ -102,6 +103,11 @@ def night(rate: str, seconds: int, seed: int = 7, codec: str = "libx264") -> Pat
         f"night-{rate}-{seconds}-{seed}-{codec}.mp4",
         lambda path: subprocess.run([*script, path, *options], check=True),
     )
+
+
+def weather(seed: int) -> Path:
+    maker = [sys.executable, DATA.parent / "tools/make_weather.py", _WALKERS, "--seed", str(seed)]
+    return once(f"weather-{seed}", lambda path: subprocess.run([*maker, path], check=True))
 
 
 def faint_night(codec: str, b_frames: int, gop: int, height: int, seed: int) -> Path:

@@ -3,7 +3,6 @@
 import csv
 import re
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +14,6 @@ import material
 from keyreel.core.clock import seconds_in
 from measuring import DATA, fresh, main, show
 
-_WALKERS = "/usr/share/doc/opencv-doc/examples/data/vtest.avi"
 _WIDTH, _LEAST_SHARE, _WARM_UP_S, _SHORTEST_S, _JOINED_S = 320, 0.001, 1.0, 0.3, 1.0
 
 
@@ -73,14 +71,9 @@ def scenes(repeats: int) -> None:
 
 
 def weather(repeats: int) -> None:
-    def made(seed: int) -> Path:
-        maker = [sys.executable, DATA.parent / "tools/make_weather.py", _WALKERS]
-        return material.once(
-            f"weather-{seed}",
-            lambda path: subprocess.run([*maker, path, "--seed", str(seed)], check=True),
-        )
-
-    _compare("Drawn weather over real walkers", [made(seed + 1) for seed in range(repeats)])
+    _compare(
+        "Drawn weather over real walkers", [material.weather(seed + 1) for seed in range(repeats)]
+    )
 
 
 def ten_second_files(repeats: int) -> None:

@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+import browsing
 import servers
 from footage import crossing, write_video
 from helpers import SHARED, need
@@ -58,3 +59,25 @@ def demo(tmp_path_factory):
         if not (folder / "index.html").exists():
             assert f"Page: {folder}/index.html" in cli("demo", "-o", folder).stdout
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browsing.chromium(), args=browsing.OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """Any console message, script error or request that leaves this machine fails the test."""
+    page, noise = browser.new_page(), []
+    own = ("file:", "data:", "blob:", "http://127.0.0.1:")
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(error))
+    page.on("request", lambda request: request.url.startswith(own) or noise.append(request.url))
+    page.set_default_timeout(15_000)
+    yield page
+    page.close()
+    assert noise == []

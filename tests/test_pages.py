@@ -1,66 +1,17 @@
 """The pages, in real headless Chromium, and the exports."""
 
-import contextlib
-import functools
-import http.server
 import json
 import shutil
-import threading
 
 import av
 import cv2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import keyreel
+from browsing import moments, plainly_served
 from footage import copy_to, crossing, write_video
-from helpers import need, table, write_workflow
-
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-quic",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    need(program, "Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
-
-
-@pytest.fixture
-def page(browser):
-    """Any console message, script error or request that leaves this machine fails the test."""
-    page, noise = browser.new_page(), []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", lambda error: noise.append(error))
-    page.on(
-        "request",
-        lambda request: (
-            request.url.startswith(("file:", "data:", "http://127.0.0.1:"))
-            or noise.append(request.url)
-        ),
-    )
-    yield page
-    page.close()
-    assert noise == []
-
-
-@contextlib.contextmanager
-def served(folder):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+from helpers import table, write_workflow
 
 
 def cameras(page):
@@ -74,16 +25,20 @@ def test_filters(page, demo):
     page.goto((demo / "index.html").as_uri())
     assert cameras(page) == ["courtyard", "entrance", "storeroom"]
     page.get_by_label("Action").select_option("waving")
-    assert cameras(page) == ["courtyard", "entrance"]
-    expect(page.locator(".videos > li:visible")).to_have_count(4)
+    expect(page.locator("#found figure")).to_have_count(4)
+    expect(page.locator("#found figure.hit")).to_have_count(4)
+    for shown in page.locator("#found a.picture").all():  # captioned with the moment in the picture
+        result = keyreel.open(demo)[json.loads(shown.get_attribute("data-moment"))["recording"]]
+        assert (
+            f"{result.moment_at(result.hits[0][1].peak_s):%Y-%m-%d %H:%M:%S}"
+            in shown.locator("..").inner_text()
+        )
     page.get_by_label("Action").select_option("")
     page.get_by_label("Status").select_option("quiet")
     assert cameras(page) == ["courtyard", "storeroom"]
     page.get_by_label("Camera").select_option(label="site/storeroom")
-    page.get_by_label("Date").select_option("2026-05-04")
     assert cameras(page) == ["storeroom"]
-    page.get_by_label("Status").select_option("failed")
-    expect(page.locator("output")).to_have_text("0 of 3 camera days")
+    expect(page.locator("output")).to_have_text("0 found")
 
 
 def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, demo):
@@ -108,11 +63,19 @@ def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, dem
     assert page.locator("video").evaluate("video => video.paused")
 
 
-def test_every_page_works_from_a_server_at_phone_width_with_text_for_each_picture(page, demo):
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_every_page_works_from_a_server_at_phone_width_with_text_for_each_picture(
+    page, demo, theme
+):
+    page.emulate_media(color_scheme=theme)
     page.set_viewport_size({"width": 360, "height": 4000})
-    with served(demo) as address:
+    with plainly_served(demo) as address:
         for path in demo.rglob("*.html"):
             page.goto(f"{address}/{path.relative_to(demo)}")
+            assert (
+                page.evaluate("getComputedStyle(document.body).color")
+                == {"light": "rgb(27, 32, 40)", "dark": "rgb(230, 233, 238)"}[theme]
+            )
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
             assert (
                 page.locator("main img:not([alt][loading=lazy]), svg:not([aria-label])").count()
@@ -124,7 +87,7 @@ def test_every_page_works_from_a_server_at_phone_width_with_text_for_each_pictur
         page.get_by_role("link", name="waving 4 hits").click()
         scores = [
             float(text.split("score ")[1].split()[0])
-            for text in page.locator("figcaption").all_inner_texts()
+            for text in page.locator(".hit figcaption").all_inner_texts()
         ]
         assert len(scores) == 4 and scores == sorted(scores, reverse=True)
 
@@ -162,19 +125,10 @@ def test_names_stay_text_and_the_output_can_be_moved(page, clip, tmp_path):
         expect(page.locator("h1")).to_have_text(name)
         page.locator("a.picture").first.click()
         page.locator("dialog img").click()
+        expect(page.locator(".fallback")).to_contain_text("copied or moved")
+        page.locator("dialog img").click()
         expect(page.locator("video")).to_be_visible()
     assert keyreel.summarize(tmp_path / "in", out).new == []
-
-
-def test_what_the_browser_cannot_play_shows_its_path_and_time(browser, tmp_path):
-    video = write_video(tmp_path / "old.avi", crossing(), codec="mpeg4", b="1M")
-    results, page = keyreel.summarize(video, tmp_path / "out"), browser.new_page()
-    page.goto(f"file://{results.page}")
-    page.locator("a.picture").first.click()
-    page.get_by_role("button", name="Play from here").click()
-    expect(page.locator(".fallback")).to_contain_text(
-        f"Open {video} at 0:0{results.keyframes.time_s[0]:.1f}"
-    )
 
 
 def test_a_label_stays_text_in_pages_chapters_and_tables(page, demo, tmp_path):
@@ -195,7 +149,7 @@ def test_a_label_stays_text_in_pages_chapters_and_tables(page, demo, tmp_path):
     assert "=&lt;b&gt;wave&lt;/b&gt; --&gt; &amp;" in next(out.glob("chapters/*.vtt")).read_text()
     page.goto((out / "index.html").as_uri())
     page.get_by_label("Action").select_option(label=label)
-    assert cameras(page) == ["site"]
+    expect(page.locator("#found figcaption")).to_contain_text(label)
     page.get_by_role("link", name=label).click()
     expect(page.locator("h1")).to_have_text(label)
 
@@ -210,10 +164,9 @@ def test_the_digest_shows_an_event_across_two_files_once_and_marks_what_is_new(p
     results = keyreel.run(workflow)
     page.goto(f"file://{results.page}")
     assert len(results.keyframes) == 3
-    expect(page.locator(".digest figure")).to_have_count(2)
-    expect(page.locator(".digest figcaption b").last).to_contain_text("21:00:1")
-    page.get_by_label("Only new").check()
-    expect(page.locator(".videos > li:visible > a")).to_have_text(["20260504_210010.mp4"])
+    expect(page.locator("#found figure")).to_have_count(2)
+    (new,) = moments(page, "#news")
+    assert new["path"].endswith("210010.mp4") and new["start"] > 4
 
 
 def test_exports(clip, tmp_path):

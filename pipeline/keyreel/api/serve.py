@@ -38,9 +38,7 @@ def serve(
     bring_up_to_date(folder)
     host = "127.0.0.1" if host == "localhost" else host
     try:
-        server = create_server(
-            app.create(folder, secret), host=host, port=port, threads=_THREADS
-        )
+        server = create_server(app.create(folder, secret), host=host, port=port, threads=_THREADS)
     except (OSError, ValueError, OverflowError) as error:
         raise KeyreelError(
             f"Cannot listen on {host}, port {port} ({error}). Choose another --port or --host."
