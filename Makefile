@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 # One group, or one benchmark in it: make bench GROUPS=speed ARGS=night
-GROUPS ?= speed matrices archive quality outdoors
+GROUPS ?= speed matrices archive questions quality outdoors vision
 bench: .venv/.test
 	for group in $(GROUPS); do $(BIN)/python benchmarks/$$group.py $(ARGS) || exit; done
 
@@ -35,7 +35,10 @@ $(BIN)/python:
 	$(PIP) --editable . && $(BIN)/python -m compileall -q pipeline && touch $@
 
 .venv/.test: .venv/.run
-	$(PIP) --editable '.[s3,test]' && touch $@
+	$(PIP) --editable '.[s3,notify,test]' && touch $@
 
 .venv/.lint: .venv/.run
 	$(PIP) --editable '.[lint]' && touch $@
+
+.venv/.vision: .venv/.run
+	$(PIP) --editable '.[vision]' && touch $@

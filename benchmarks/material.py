@@ -16,7 +16,7 @@ from measuring import DATA, KEYREEL, ROOT, WORK
 _RELEASE = "2f0fbb8"
 _WALKERS = "/usr/share/doc/opencv-doc/examples/data/vtest.avi"
 WIDTH = 17_568
-_PEERS = {"dvr-scan": "dvr-scan==1.8.2.1", "scenedetect": "scenedetect-headless"}
+_PEERS = {"dvr-scan": "dvr-scan==1.8.2.1"}
 
 
 def once(name: str, make: Callable[[Path], object]) -> Path:
@@ -95,14 +95,34 @@ def looped(video: Path, seconds: int) -> Path:
     )
 
 
-def night(rate: str, seconds: int, seed: int = 7, codec: str = "libx264") -> Path:
+def night(
+    rate: str, seconds: int, seed: int = 7, codec: str = "libx264", clock: bool = False
+) -> Path:
     """Mostly idle 1080p; its four events are in the .csv beside it."""
     script = [sys.executable, DATA.parent / "tools/make_night.py"]
     options = f"--rate {rate} --seconds {seconds} --seed {seed} --codec {codec}".split()
     return once(
-        f"night-{rate}-{seconds}-{seed}-{codec}.mp4",
-        lambda path: subprocess.run([*script, path, *options], check=True),
+        f"night-{rate}-{seconds}-{seed}-{codec}{'-clock' * clock}.mp4",
+        lambda path: subprocess.run([*script, path, *options, *["--clock"] * clock], check=True),
     )
+
+
+def as_recorded(video: Path) -> Path:
+    """The same packets in files of 10 s, named by their start."""
+
+    def make(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        _ffmpeg(
+            "-i",
+            video,
+            *"-c copy -f segment -segment_time 10 -reset_timestamps 1".split(),
+            folder / "%d.mp4",
+        )
+        for path in list(folder.iterdir()):
+            minutes, tens = divmod(int(path.stem), 6)
+            path.rename(folder / f"20260524_21{minutes:02d}{tens}0.mp4")
+
+    return once(f"{video.stem}-10s", make)
 
 
 def weather(seed: int) -> Path:

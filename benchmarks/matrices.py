@@ -2,9 +2,11 @@
 
 import os
 import time
+from pathlib import Path
 
 import dask.array
 import numpy as np
+import xarray as xr
 import zarr
 from distributed import Client, LocalCluster
 from sklearn.utils.extmath import randomized_svd
@@ -13,9 +15,10 @@ from threadpoolctl import threadpool_limits
 import keyreel
 import material
 from keyreel.linalg.band import middle_band
-from measuring import KEYREEL, called, fresh, in_turn, main, show, timed, watching
+from measuring import KEYREEL, called, fresh, in_turn, main, show, show_race, timed, watching
 
 _RANK = 100
+_TOLERANCE = 0.03  # what svd_compressed reaches here with two power iterations
 
 
 def cluster(memory_limit: str = "auto") -> LocalCluster:
@@ -31,11 +34,84 @@ def cluster(memory_limit: str = "auto") -> LocalCluster:
     )
 
 
+def _spilled(client: Client) -> int:
+    time.sleep(1)
+    metrics = client.run(lambda dask_worker: dict(dask_worker.data.cumulative_metrics))
+    return sum(each.get(("disk-write", "bytes"), 0) for each in metrics.values())
+
+
+def _folder_of_matrices(count: int, shape: tuple[int, int]) -> Path:
+    def make(folder: Path) -> None:
+        random, scale = np.random.default_rng(0), np.arange(1, shape[1] + 1, dtype="f4") ** -0.5
+        for number in range(count):
+            values = random.standard_normal(shape, "f4") * scale
+            xr.Dataset({"features": (("frame", "feature"), values)}).to_zarr(
+                folder / f"{number:04d}.zarr",
+                mode="w",
+                consolidated=False,
+                encoding={"features": {"chunks": (2000, shape[1])}},
+            )
+
+    return material.once(f"matrices-{count}x{shape[0]}x{shape[1]}", make)
+
+
+def corpus(repeats: int) -> None:
+    """Rank 8, with every row's leverage."""
+    folder, leverages = _folder_of_matrices(50, (2000, 768)), {}
+    opened = [xr.open_zarr(each, consolidated=False).features for each in sorted(folder.iterdir())]
+    whole = xr.concat(opened, "frame")
+
+    def plainly() -> np.ndarray:
+        squares, vectors = np.linalg.eigh((whole.data.T @ whole.data).compute())
+        left = whole.data @ (vectors[:, -8:] / np.sqrt(squares[-8:]))
+        return (left**2).sum(axis=1).compute()
+
+    cases = {
+        "Keyreel, the concatenation": lambda: keyreel.decompose(whole, 8).leverage.values,
+        "Keyreel, the folder": lambda: keyreel.decompose(folder, 8).leverage.values,
+        "A.T @ A and eigh in Dask": plainly,
+    }
+    with cluster() as local, Client(local):
+        runs = {n: lambda n=n: called(lambda: leverages.update({n: cases[n]()})) for n in cases}
+        show_race("50 Zarr matrices of 2,000 x 768", in_turn(runs, repeats))
+    left = np.linalg.svd(whole.values.astype(float), full_matrices=False)[0][:, :8]
+    truth = (left**2).sum(axis=1)
+    for name, each in leverages.items():
+        error = np.abs(each * (8 / each.sum(dtype=float)) - truth).max() / truth.max()
+        print(f"{name}: leverage within {error:.1e} of NumPy's largest")
+
+
+def ten_million_rows(repeats: int) -> None:
+    folder = _folder_of_matrices(1000, (10_000, 256))
+    with cluster("1GB") as local, Client(local) as client:
+        workers = list(client.run(os.getpid).values())
+        paths = [f"{each}/features" for each in folder.iterdir()]
+        reading = called(
+            lambda: client.gather(client.map(lambda p: len(zarr.open_array(p)[:]), paths))
+        )
+        with watching(*workers, children=False) as watch:
+            rows = len(keyreel.decompose(folder, 8).leverage)
+        row = [
+            rows,
+            watch.seconds,
+            reading.seconds,
+            round(max(watch.each_mb.values())),
+            _spilled(client),
+        ]
+    show(
+        "1,000 matrices of 10,000 x 256, two workers of 1 GB",
+        ["rows", "seconds", "reading alone", "worker MB", "bytes spilled"],
+        [row],
+    )
+
+
 def decompose(repeats: int) -> None:
     path, values = str(material.power_law_matrix(20_000)), {}
 
     def ours(name: str, **options: object) -> None:
-        values[name] = keyreel.decompose(path, _RANK, **options).singular_value.values
+        values[name] = keyreel.decompose(
+            path, _RANK, **{"tolerance": _TOLERANCE} | options
+        ).singular_value.values
 
     def dasks() -> None:
         factors = dask.array.linalg.svd_compressed(
@@ -53,20 +129,15 @@ def decompose(repeats: int) -> None:
                 random_state=0,
             )[1]
 
-    def multiplications() -> None:
-        with threadpool_limits(2):
-            for _ in range(2 * 10):
-                (block @ directions).T @ block
-
-    block = np.ones((2000, material.WIDTH), np.float32)
-    directions = np.ones((material.WIDTH, 160), np.float32)
     with cluster() as local, Client(local):
         runs = {
             "Keyreel, same cluster": lambda: ours("Keyreel, same cluster"),
             "Keyreel, its own cluster": lambda: ours("Keyreel, its own cluster", workers=2),
             "Dask svd_compressed": dasks,
             "load, then scikit-learn": sklearns,
-            "our multiplications alone": multiplications,
+            "Keyreel, default tolerance": lambda: ours(
+                "Keyreel, default tolerance", tolerance=1e-3
+            ),
         }
         found = in_turn({name: lambda run=run: called(run) for name, run in runs.items()}, repeats)
     errors = {
@@ -112,16 +183,7 @@ def seven_gigabytes(repeats: int) -> None:
         workers = list(client.run(os.getpid).values())
         with watching(os.getpid(), *workers, children=False) as watch:
             (result,) = keyreel.summarize(path, fresh("large"), k=12, method="salient-svd").results
-        time.sleep(1)
-        spilled = sum(
-            client.run(
-                lambda dask_worker: sum(
-                    v
-                    for k, v in dask_worker.data.cumulative_metrics.items()
-                    if k == ("disk-write", "bytes")
-                )
-            ).values()
-        )
+        spilled = _spilled(client)
         assert result.status == "ok" and set(workers) == set(client.run(os.getpid).values()), (
             result.message
         )
@@ -140,4 +202,4 @@ def seven_gigabytes(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    main([decompose, salient_svd, seven_gigabytes])
+    main([corpus, ten_million_rows, decompose, salient_svd, seven_gigabytes])

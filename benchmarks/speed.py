@@ -29,7 +29,13 @@ def _summarize(video: Path, *options: object) -> Watch:
     return timed([*KEYREEL, "summarize", video, "-o", "out", *options])
 
 
-def _race(title: str, video: Path, repeats: int, *peers: str) -> None:
+def _room_model() -> Path:
+    path = fresh("model") / "room.model"
+    keyreel.actions.train(DATA / "room/segments.csv", path, store=WORK / "store")
+    return path
+
+
+def _race(title: str, video: Path, repeats: int, *peers: str, **more: Callable[[], Watch]) -> None:
     commands = {
         "decoding alone": [*_DECODE, video],
         "DVR-Scan, tuned": [
@@ -38,47 +44,42 @@ def _race(title: str, video: Path, repeats: int, *peers: str) -> None:
             video,
             *"-so --thumbnails highscore -df 8 -fs 4".split(),
         ],
-        "PySceneDetect": [
-            material.peer("scenedetect"),
-            "-i",
-            video,
-            "detect-adaptive",
-            "list-scenes",
-            "save-images",
-        ],
     }
-    others = {name: lambda name=name: timed(commands[name]) for name in ("decoding alone", *peers)}
-    show_race(title, in_turn({"Keyreel": lambda: _summarize(video), **others}, repeats))
+    others = {name: lambda name=name: timed(commands[name]) for name in peers}
+    show_race(title, in_turn({"Keyreel": lambda: _summarize(video), **more, **others}, repeats))
 
 
-def night(repeats: int) -> None:
+def clock(repeats: int) -> None:
+    video = material.night("vbr", 600, clock=True)
+    pieces, model = material.as_recorded(video), _room_model()
     _race(
-        "Idle night, variable rate, 10 minutes of 1080p",
-        material.night("vbr", 600),
+        "Idle night with a clock, variable rate, 10 minutes of 1080p",
+        video,
         repeats,
         "DVR-Scan, tuned",
+        in_files_of_10_s=lambda: _summarize(pieces),
+        actions_search=lambda: timed([*KEYREEL, "actions", "search", model, video, "-o", "out"]),
     )
 
 
+def night(repeats: int) -> None:
+    _race("The same with no clock", material.night("vbr", 600), repeats, "DVR-Scan, tuned")
+
+
 def constant_rate(repeats: int) -> None:
+    video = material.night("cbr", 240)
     _race(
         "Idle night, constant rate, 4 minutes of 1080p",
-        material.night("cbr", 240),
+        video,
         repeats,
+        "decoding alone",
         "DVR-Scan, tuned",
-        "PySceneDetect",
+        quick=lambda: _summarize(video, "--quick"),
     )
 
 
 def busy(repeats: int) -> None:
-    for seconds in (56, 300):
-        _race(
-            f"Busy 1080p, {seconds} s",
-            material.busy(seconds),
-            repeats,
-            "DVR-Scan, tuned",
-            "PySceneDetect",
-        )
+    _race("Busy 1080p, 5 minutes", material.busy(300), repeats, "decoding alone", "DVR-Scan, tuned")
 
 
 def against_release(repeats: int) -> None:
@@ -158,8 +159,7 @@ def memory(repeats: int) -> None:
 
 
 def search(repeats: int) -> None:
-    model = fresh("search") / "room.model"
-    keyreel.actions.train(DATA / "room/segments.csv", model, store=WORK / "store")
+    model = _room_model()
     command = [*KEYREEL, "actions", "search", model, material.busy(300), "-o", "out"]
     found = in_turn({"": lambda: timed(command)}, repeats)[""]
     show(
@@ -192,8 +192,7 @@ def _command_cases(model: Path, video: Path, labels: Path) -> dict[str, tuple[li
 def commands(repeats: int) -> None:
     """Every command, from the command line and from Python, beside decoding its footage alone."""
     work, rows = fresh("commands"), []
-    model = work / "room.model"
-    keyreel.actions.train(DATA / "room/segments.csv", model, store=WORK / "store")
+    model = _room_model()
     header, *segments = (DATA / "room/segments.csv").read_text().splitlines()
     recordings = sorted((DATA / "room").glob("*.mp4"))
     for size, seconds, labelled in (("small", 10, recordings[:2]), ("large", 300, recordings)):
@@ -243,6 +242,7 @@ def commands(repeats: int) -> None:
 if __name__ == "__main__":
     main(
         [
+            clock,
             night,
             constant_rate,
             busy,

@@ -1,38 +1,37 @@
-"""The `keyreel` command, with every chunk of the store written and read through zarr-python."""
+"""The `keyreel` command, with every chunk of the store coded through zarr-python.
+
+Files are read and written as Keyreel does it, so this is the least that zarr-python would cost.
+"""
 
 from keyreel.video import helper
 
-helper.warm_up(2)  # as the command does before its own large imports
+helper.warm_up(1)  # as the command does before its own large imports
 
 import zarr  # noqa: E402
+from zarr.core.buffer.cpu import Buffer  # noqa: E402
 
 from keyreel.cli.main import main  # noqa: E402
 from keyreel.store.chunks import StoredArray  # noqa: E402
 
-_opened: dict[str, zarr.Array] = {}
 
-
-def _create(self, dimensions, attributes):
-    _opened[self.path] = zarr.create_array(
-        self.path,
-        shape=self.shape,
-        dtype=self.dtype,
-        chunks=(self.chunk_rows, *self.shape[1:]),
-        chunk_key_encoding={"name": "default", "separator": "."},
-        compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
-        dimension_names=dimensions,
-        attributes=attributes,
-        overwrite=True,
-    )
+def _opened(self, *paths):
+    files = {
+        path.rpartition("/")[2]: Buffer.from_bytes(self.medium.read(path))
+        for path in (f"{self.path}/zarr.json", *paths)
+    }
+    return zarr.open_array(files).with_config({"write_empty_chunks": True}), files
 
 
 def _rows(self, chunk):
     return slice(self.rows_of(chunk).start, self.rows_of(chunk).stop)
 
 
-StoredArray.create = _create
-StoredArray.write = lambda self, chunk, values: _opened[self.path].__setitem__(
-    _rows(self, chunk), values
-)
-StoredArray.read = lambda self, chunk: _opened[self.path][_rows(self, chunk)]
+def _write(self, chunk, values):
+    (array, files), path = _opened(self), self._chunk_path(chunk)
+    array[_rows(self, chunk)] = values
+    self.medium.write(path, files[path.rpartition("/")[2]].to_bytes())
+
+
+StoredArray.write = _write
+StoredArray.read = lambda self, chunk: _opened(self, self._chunk_path(chunk))[0][_rows(self, chunk)]
 main()

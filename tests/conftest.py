@@ -47,17 +47,17 @@ def bucket(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The demo's folder, made once for all test processes. Tests copy it before they change it."""
+def taught(tmp_path_factory):
+    """A reviewed site and its model, made once for all test processes. Tests change only copies."""
     from filelock import FileLock
 
-    from helpers import cli
+    import waving
 
     root = tmp_path_factory.getbasetemp()
-    folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / "demo"
+    folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / "taught"
     with FileLock(f"{folder}.lock"):
         if not (folder / "index.html").exists():
-            assert f"Page: {folder}/index.html" in cli("demo", "-o", folder).stdout
+            waving.build(folder)
     return folder
 
 

@@ -20,15 +20,15 @@ VIDEO = "archive/entrance/20260504_213000.mp4"
 
 
 @pytest.fixture
-def lessons(demo, tmp_path):
-    """A copy of the demo's labelled videos, with their points already stored."""
+def lessons(taught, tmp_path):
+    """A copy of the taught site's labelled videos, with their points already stored."""
     for name in ("lessons", "waving.model-store"):
-        shutil.copytree(demo / name, tmp_path / name)
-    return shutil.copy(demo / "labels.csv", tmp_path)
+        shutil.copytree(taught / name, tmp_path / name)
+    return shutil.copy(taught / "labels.csv", tmp_path)
 
 
-def test_the_demo_finds_each_wave_and_leaves_the_quiet_camera_quiet(demo):
-    found = keyreel.open(demo)
+def test_a_run_finds_each_wave_and_leaves_the_quiet_camera_quiet(taught):
+    found = keyreel.open(taught)
     assert found.hits.groupby("video").size().to_dict() == {
         f"site/{camera}/20260504_2130{second}.mp4": 1
         for camera in ("courtyard", "entrance")
@@ -36,7 +36,7 @@ def test_the_demo_finds_each_wave_and_leaves_the_quiet_camera_quiet(demo):
     }
     assert (found.hits.end_s - found.hits.start_s).between(1.5, 3.5).all()
     assert found.videos.set_index("video").keyframes.filter(like="storeroom").tolist() == [0, 0, 0]
-    rows = table(demo / "actions.csv")
+    rows = table(taught / "actions.csv")
     assert list(rows[0]) == ["video", "action", "score", "detected", "recording", "model"]
     assert (
         [row["detected"] == "true" for row in rows]
@@ -46,7 +46,7 @@ def test_the_demo_finds_each_wave_and_leaves_the_quiet_camera_quiet(demo):
 
 
 @pytest.mark.parametrize("variant", ["default", "saliency", "tuned"])
-def test_train_and_search_with_each_variant(demo, lessons, tmp_path, variant):
+def test_train_and_search_with_each_variant(taught, lessons, tmp_path, variant):
     points = stamps(tmp_path, "waving.model-store/*/points/**/*")
     done = cli("actions", "train", lessons, "-o", tmp_path / "waving.model", "--variant", variant)
     assert "Too few examples" in done.stdout
@@ -54,24 +54,26 @@ def test_train_and_search_with_each_variant(demo, lessons, tmp_path, variant):
     model = keyreel.actions.load(tmp_path / "waving.model")
     assert model.quality["waving"].mcc > 0.7
     assert (model.classifiers["waving"].second is not None) == (variant == "saliency")
-    results = keyreel.actions.search(model, demo / "archive/entrance", tmp_path / "out")
+    results = keyreel.actions.search(model, taught / "archive/entrance", tmp_path / "out")
     assert results.actions.detected.tolist() == [True, False, True]
     for hit in results.hits.itertuples():
         assert_events([(hit.start_s + hit.end_s) / 2], [WAVES[f"entrance/{hit.video}"]])
 
 
-def test_search_keeps_the_summary_and_corrected_hits_train_a_model(demo, tmp_path):
-    out, footage = tmp_path / "out", demo / "archive"
+def test_search_keeps_the_summary_and_corrected_hits_train_a_model(taught, tmp_path):
+    out, footage = tmp_path / "out", taught / "archive"
     frames = keyreel.summarize(footage, out, k=2).keyframes
-    assert keyreel.actions.search(demo / "waving.model", footage, out).keyframes.equals(frames)
+    assert keyreel.actions.search(taught / "waving.model", footage, out).keyframes.equals(frames)
     corrected = (out / "hits.csv").read_text() + "".join(
         f"entrance/20260504_213024.mp4,,{at},{at + 3},,\n" for at in (1, 6, 14)
     )
     (out / "hits.csv").write_text(corrected)
     both = keyreel.actions.train(
-        [demo / "labels.csv", out / "hits.csv"], tmp_path / "both", store=out / "store"
+        [taught / "labels.csv", out / "hits.csv"], tmp_path / "both", store=out / "store"
     )
-    assert both.quality["waving"].positives == 4 + (demo / "labels.csv").read_text().count("waving")
+    assert both.quality["waving"].positives == 4 + (taught / "labels.csv").read_text().count(
+        "waving"
+    )
     quality = keyreel.actions.train(
         out / "hits.csv", tmp_path / "again.model", store=out / "store"
     ).quality["waving"]
@@ -81,37 +83,37 @@ def test_search_keeps_the_summary_and_corrected_hits_train_a_model(demo, tmp_pat
     assert [path.read_text() for path in out.glob("hits.edited-*.csv")] == [corrected]
 
 
-def test_saved_hits_keep_to_the_videos_that_they_were_found_in(demo, clip, tmp_path):
-    copy_to(demo / VIDEO, first := tmp_path / "week1/v.mp4")
+def test_saved_hits_keep_to_the_videos_that_they_were_found_in(taught, clip, tmp_path):
+    copy_to(taught / VIDEO, first := tmp_path / "week1/v.mp4")
     copy_to(clip, tmp_path / "week2/v.mp4", tmp_path / "v.mp4")
-    keyreel.actions.search(demo / "waving.model", first.parent, tmp_path / "out")
+    keyreel.actions.search(taught / "waving.model", first.parent, tmp_path / "out")
     saved = tmp_path / "corrected.csv"
     saved.write_text((tmp_path / "out/hits.csv").read_text() + "v.mp4,,1,2\n")
-    keyreel.actions.search(demo / "waving.model", tmp_path / "week2", tmp_path / "out")
+    keyreel.actions.search(taught / "waving.model", tmp_path / "week2", tmp_path / "out")
     assert [example.source.path for example in read_labels(saved)] == [str(first)] * 2
     first.unlink()
     with pytest.raises(keyreel.KeyreelError, match=f"line 2: v.mp4 is no longer at {first}"):
         read_labels(saved)
 
 
-def test_long_videos_are_searched_in_blocks_with_the_same_result(demo, tmp_path, monkeypatch):
-    whole = keyreel.actions.search(demo / "waving.model", demo / VIDEO, tmp_path / "whole").hits
+def test_long_videos_are_searched_in_blocks_with_the_same_result(taught, tmp_path, monkeypatch):
+    whole = keyreel.actions.search(taught / "waving.model", taught / VIDEO, tmp_path / "whole").hits
     monkeypatch.setattr("keyreel.stages.actions.tasks._BLOCK_S", 5.0)
     assert keyreel.actions.search(
-        demo / "waving.model", demo / VIDEO, tmp_path / "cut"
+        taught / "waving.model", taught / VIDEO, tmp_path / "cut"
     ).hits.equals(whole)
     assert len(whole) == 1
 
 
-def test_explain_draws_warm_evidence_where_the_action_is(demo, tmp_path):
+def test_explain_draws_warm_evidence_where_the_action_is(taught, tmp_path):
     options = ["--action", "waving", "--store", tmp_path / "store"]
     assert (
         "found at"
         in cli(
             "actions",
             "explain",
-            demo / "waving.model",
-            demo / VIDEO,
+            taught / "waving.model",
+            taught / VIDEO,
             *options,
             "-o",
             tmp_path / "why.png",
@@ -120,8 +122,8 @@ def test_explain_draws_warm_evidence_where_the_action_is(demo, tmp_path):
     cli(
         "actions",
         "explain",
-        demo / "waving.model",
-        demo / VIDEO,
+        taught / "waving.model",
+        taught / VIDEO,
         *options,
         "-o",
         tmp_path / "why.mp4",
@@ -140,33 +142,33 @@ def test_explain_draws_warm_evidence_where_the_action_is(demo, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["events", "salient-svd"])
-def test_a_summary_can_favour_an_action(demo, tmp_path, method):
+def test_a_summary_can_favour_an_action(taught, tmp_path, method):
     (result,) = keyreel.summarize(
-        demo / VIDEO, tmp_path, k=1, method=method, model=demo / "waving.model", action="waving"
+        taught / VIDEO, tmp_path, k=1, method=method, model=taught / "waving.model", action="waving"
     ).results
     assert_events(times_of(result), [WAVES[VIDEO.removeprefix("archive/")]])
 
 
-def test_idle_and_tiny_videos_are_ordinary(demo, tmp_path):
+def test_idle_and_tiny_videos_are_ordinary(taught, tmp_path):
     for name, seconds in (("idle", 12), ("tiny", 0.04)):
         write_video(tmp_path / f"{name}.mp4", crossing([], seconds))
-    results = keyreel.actions.search(demo / "waving.model", tmp_path, tmp_path / "out")
+    results = keyreel.actions.search(taught / "waving.model", tmp_path, tmp_path / "out")
     assert results.videos.status.tolist() == ["ok", "ok"] and results.actions.detected.tolist() == [
         False,
         False,
     ]
 
 
-def test_a_model_loads_and_searches_without_scikit_learn(demo, tmp_path):
+def test_a_model_loads_and_searches_without_scikit_learn(taught, tmp_path):
     script = (
         "import sys; sys.modules['sklearn'] = None; import keyreel\n"
-        f"print(len(keyreel.actions.search({str(demo / 'waving.model')!r}, {str(demo / VIDEO)!r}, 'out').hits))"
+        f"print(len(keyreel.actions.search({str(taught / 'waving.model')!r}, {str(taught / VIDEO)!r}, 'out').hits))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "1\n"
 
 
-def test_damaged_newer_and_foreign_models_are_refused(demo, tmp_path):
-    content = (demo / "waving.model").read_bytes()
+def test_damaged_newer_and_foreign_models_are_refused(taught, tmp_path):
+    content = (taught / "waving.model").read_bytes()
     newer = io.BytesIO()
     with zipfile.ZipFile(newer, "w") as archive:
         archive.writestr("model.json", json.dumps({"format": 7}))
@@ -185,8 +187,8 @@ def test_damaged_newer_and_foreign_models_are_refused(demo, tmp_path):
         in cli(
             "actions",
             "explain",
-            demo / "waving.model",
-            demo / VIDEO,
+            taught / "waving.model",
+            taught / VIDEO,
             "--action",
             "wavin",
             "-o",

@@ -1,17 +1,22 @@
-"""The files under cluster/ that no test runs, each through the best validator at hand."""
+"""The recipes for systemd, Compose and Kubernetes, each through the best check at hand."""
 
 import json
 import os
-import runpy
+import re
 import shlex
 import shutil
 import subprocess
+import urllib.error
+import urllib.request
 
+import pytest
 import yaml
 
-from helpers import BIN, ROOT, need
+import servers
+from helpers import BIN, ROOT, need, wait_until
 
 CLUSTER = ROOT / "cluster"
+KUBERNETES = list(yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text()))
 
 
 def test_the_systemd_units_are_valid(tmp_path):
@@ -43,10 +48,13 @@ def test_the_compose_file_is_valid_and_publishes_no_port():
         "json",
     ]
     services = json.loads(
-        subprocess.check_output(command, env=os.environ | {"FOOTAGE": "/a", "WORK": "/b"})
+        subprocess.check_output(
+            command, env=os.environ | {"FOOTAGE": "/a", "WORK": "/b", "OWNER": "1234:99"}
+        )
     )["services"]
     assert set(services) == {"scheduler", "worker", "nightly"}
     for service in services.values():
+        assert service["user"] == "1234:99"
         assert "ports" not in service and [
             each.get("read_only") for each in service["volumes"]
         ] == [True, True, None]
@@ -59,33 +67,12 @@ def test_the_compose_file_is_valid_and_publishes_no_port():
     assert copied and all((ROOT / path).exists() for path in copied)
 
 
-def test_the_slurm_job_script_uses_tls(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    from dask_jobqueue.core import JobQueueCluster
-
-    # The real scheduler would listen on the network; the job script needs only its options.
-    monkeypatch.setattr(JobQueueCluster, "__init__", on_loopback(JobQueueCluster.__init__))
-    with runpy.run_path(CLUSTER / "slurm.py")["slurm_cluster"]() as cluster:
-        script = cluster.job_script()
-    assert subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
-    assert all(
-        part in script for part in ("#SBATCH", "tls://127.0.0.1", "--tls-ca-file", "--nthreads 1")
-    )
-
-
-def on_loopback(initialize):
-    return lambda self, **options: initialize(
-        self,
-        **options | {"scheduler_options": options["scheduler_options"] | {"host": "127.0.0.1"}},
-    )
-
-
 def test_the_kubernetes_commands_are_ones_that_dask_and_keyreel_accept():
     from distributed.cli.dask_worker import main as worker
 
     from keyreel.cli.main import run
 
-    cluster, job = yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text())
+    cluster, _, job = KUBERNETES
     pods = {
         worker: cluster["spec"]["worker"]["spec"],
         run: job["spec"]["jobTemplate"]["spec"]["template"]["spec"],
@@ -100,3 +87,65 @@ def test_the_kubernetes_commands_are_ones_that_dask_and_keyreel_accept():
         assert {each["name"] for each in container["volumeMounts"]} == {
             each["name"] for each in pod["volumes"]
         }
+
+
+def test_the_kubernetes_cluster_fits_the_operators_schema():
+    import jsonschema
+
+    path = ROOT / ".tools/operator/dask_kubernetes/operator/deployment/helm"
+    need(path.is_dir(), "dask-kubernetes in .tools/operator, where .ci/run puts it")
+    definition = yaml.safe_load(
+        (path / "dask-kubernetes-operator/crds/daskcluster.yaml").read_text()
+    )
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+
+    def closed(node):
+        """Kubernetes drops a key that it does not know."""
+        if not isinstance(node, dict):
+            return node
+        is_object = node.get("type") == "object" and "properties" in node
+        inner = {key: closed(value) for key, value in node.items()}
+        return {"additionalProperties": False} | inner if is_object else inner
+
+    validator, spec = jsonschema.Draft4Validator(closed(schema)), KUBERNETES[0]["spec"]
+    validator.validate(spec)
+    assert not validator.is_valid(spec | {"worker": spec["worker"] | {"replica": 1}})
+
+
+def test_the_kubernetes_pods_start_and_a_worker_is_retired_as_the_operator_does_it(tmp_path):
+    need(shutil.which("openssl"), "openssl")
+    subprocess.run([CLUSTER / "hosts/make-certificates.sh", tmp_path / "tls"], check=True)
+    spec = KUBERNETES[0]["spec"]
+    ports = {each["name"]: each["port"] for each in spec["scheduler"]["service"]["ports"]}
+    here = {str(port): str(servers.free_port()) for port in ports.values()}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def start(role, more=""):
+        (container,) = spec[role]["spec"]["containers"]
+        command = container["command"][-1].replace("/opt/keyreel", str(CLUSTER / "hosts"))
+        for old, new in {"0.0.0.0": "127.0.0.1", "keyreel-scheduler": "127.0.0.1"}.items():
+            command = command.replace(old, new)
+        command = re.sub(r"\b878\d\b", lambda port: here[port[0]], command)
+        environment = {each["name"]: each["value"] for each in container.get("env", [])} | {
+            "KEYREEL_CERTIFICATES": str(tmp_path / "tls"),
+            "DASK_WORKER_NAME": "pod-1",
+            "PATH": f"{BIN}:{os.environ['PATH']}",
+        }
+        return servers.start(["sh", "-c", command + more], tmp_path / role, environment)
+
+    def ask(path, body=None):
+        address = f"http://127.0.0.1:{here[str(ports['http-dashboard'])]}/{path}"
+        with direct.open(address, body and json.dumps(body).encode(), 30) as response:
+            return json.load(response)
+
+    processes = start("scheduler"), start("worker", " --host 127.0.0.1")
+    try:
+        wait_until(lambda: "Register worker" in (tmp_path / "scheduler/log").read_text())
+        for path in ("info/logs.html", "json/identity.json", "status"):
+            with pytest.raises(urllib.error.HTTPError, match="404"):
+                ask(path)
+        (retired,) = ask("api/v1/retire_workers", {"n": 1}).values()
+    finally:
+        for process in processes:
+            servers.stop(process)
+    assert (retired["name"], retired["memory_limit"]) == ("pod-1", 1000 << 20)

@@ -57,17 +57,17 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [each for each in PAGES if blocks(each, "(?:sh|python)")], ids=lambda page: page.name
 )
-def test_the_examples_run(page, demo, tmp_path):
+def test_the_examples_run(page, taught, tmp_path):
     shutil.copytree(
-        demo / "archive/entrance",
+        taught / "archive/entrance",
         tmp_path / "footage/entrance",
         ignore=lambda _, names: sorted(names)[1:],
     )
     os.utime(next(tmp_path.glob("footage/*/*")), (1e9, 1e9))
-    shutil.copytree(demo / "lessons", tmp_path / "lessons")
+    shutil.copytree(taught / "lessons", tmp_path / "lessons")
     for store in ("actions.model-store", "keyreel-store"):
-        shutil.copytree(demo / "waving.model-store", tmp_path / store)
-    shutil.copy(demo / "labels.csv", tmp_path)
+        shutil.copytree(taught / "waving.model-store", tmp_path / store)
+    shutil.copy(taught / "labels.csv", tmp_path)
     (tmp_path / "nightly.toml").write_text("".join(blocks(ROOT / "docs/nightly.md", "toml")))
     commands = [
         line

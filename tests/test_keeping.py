@@ -126,8 +126,12 @@ def test_calls_add_to_an_output_and_each_returns_its_own(tmp_path, out):
     assert keyreel.summarize(tmp_path / "monday", out).new == []
 
 
-def test_a_search_keeps_summaries_clocks_recaps_messages_and_other_models_hits(demo, tmp_path, out):
-    copy_to(demo / "archive/entrance/20260504_213000.mp4", tmp_path / "in/door/20260504_213000.mp4")
+def test_a_search_keeps_summaries_clocks_recaps_messages_and_other_models_hits(
+    taught, tmp_path, out
+):
+    copy_to(
+        taught / "archive/entrance/20260504_213000.mp4", tmp_path / "in/door/20260504_213000.mp4"
+    )
     write_video(tmp_path / "in/door/20260504_213024.mp4", (0 * each for each in crossing([], 4)))
     keyreel.summarize(
         tmp_path / "in", out, name_time="%Y%m%d_%H%M%S", timezone="Europe/Oslo", recap="day"
@@ -138,7 +142,7 @@ def test_a_search_keeps_summaries_clocks_recaps_messages_and_other_models_hits(d
     )
     other = ROOT / "tests/released/format-1/box.model"
     waves = keyreel.actions.search(
-        demo / "waving.model", tmp_path / "in/door/20260504_213000.mp4", out
+        taught / "waving.model", tmp_path / "in/door/20260504_213000.mp4", out
     ).hits
     (tmp_path / "in").rename(tmp_path / "moved")
     boxes = keyreel.actions.search(other, tmp_path / "moved", out)
@@ -150,16 +154,16 @@ def test_a_search_keeps_summaries_clocks_recaps_messages_and_other_models_hits(d
     assert recap.name in (out / "index.html").read_text() and recap.exists()
 
 
-def test_a_video_that_was_only_searched_is_not_called_quiet(demo, clip, out):
-    assert "quiet" not in cli("actions", "search", demo / "waving.model", clip, "-o", out).stdout
+def test_a_video_that_was_only_searched_is_not_called_quiet(taught, clip, out):
+    assert "quiet" not in cli("actions", "search", taught / "waving.model", clip, "-o", out).stdout
     assert "not summarized" in (out / "index.html").read_text()
 
 
-def test_hits_of_replaced_footage_teach_nothing_false(demo, clip, tmp_path, out):
-    copy_to(demo / "archive/entrance/20260504_213000.mp4", video := tmp_path / "in/v.mp4")
-    keyreel.actions.search(demo / "waving.model", video, out)
+def test_hits_of_replaced_footage_teach_nothing_false(taught, clip, tmp_path, out):
+    copy_to(taught / "archive/entrance/20260504_213000.mp4", video := tmp_path / "in/v.mp4")
+    keyreel.actions.search(taught / "waving.model", video, out)
     copy_to(clip, video)
-    keyreel.actions.search(demo / "waving.model", video, out)
+    keyreel.actions.search(taught / "waving.model", video, out)
     with pytest.raises(
         keyreel.KeyreelError, match=r"line 2: other footage has replaced this v\.mp4"
     ):

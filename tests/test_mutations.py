@@ -126,9 +126,10 @@ def test_label_and_workflow_files(tmp_path):
         assert 0 < accepted < 5 * CASES
 
 
-def test_models(demo, clip, tmp_path, client):
-    with zipfile.ZipFile(demo / "waving.model") as archive:
+def test_models(taught, clip, tmp_path, client):
+    with zipfile.ZipFile(taught / "waving.model") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
+    accepted = 0
     for seed in range(CASES):
         # Damage inside a member, under a correct checksum, reaches the checks behind the archive's own.
         content, victim = io.BytesIO(), random.Random(seed).choice([*members, "model.json", ""])
@@ -142,6 +143,9 @@ def test_models(demo, clip, tmp_path, client):
             assert_whole(keyreel.actions.search(tmp_path / "model", clip, tmp_path / "out"))
         except keyreel.KeyreelError as error:
             assert str(tmp_path / "model") in str(error)
+        else:
+            accepted += 1
+    assert 0 < accepted < CASES
 
 
 def test_stores_and_catalogs(tmp_path, client):

@@ -76,12 +76,12 @@ def test_only_what_is_new_or_touched_is_done(clip, tmp_path):
 
 
 def test_summary_and_actions_share_one_decode_and_a_new_model_decodes_nothing(
-    demo, tmp_path, monkeypatch
+    taught, tmp_path, monkeypatch
 ):
     from keyreel.video import helper
 
-    copy_to(demo / "archive/entrance/20260504_213000.mp4", tmp_path / "footage/v.mp4")
-    shutil.copy(demo / "waving.model", tmp_path / "m")
+    copy_to(taught / "archive/entrance/20260504_213000.mp4", tmp_path / "footage/v.mp4")
+    shutil.copy(taught / "waving.model", tmp_path / "m")
     decodes = []
 
     def counted(job, *arguments, stream=helper.stream, **options):
@@ -274,14 +274,14 @@ def test_a_mistake_in_a_workflow_is_named_before_anything_is_written(tmp_path, t
 
 
 @pytest.mark.parametrize(("name", "count"), [("folder", 3), ("nightly", 1), ("actions", 3)])
-def test_the_example_workflows_run(clip, demo, tmp_path, name, count):
+def test_the_example_workflows_run(clip, taught, tmp_path, name, count):
     videos = [
         tmp_path / f"footage/door/{each}.mp4" for each in ("20260504_213000", "trash/x", "y.PART.1")
     ]
     copy_to(clip, *videos)
     for video in videos:
         age(video, 600)
-    shutil.copy(demo / "waving.model", tmp_path / "actions.model")
+    shutil.copy(taught / "waving.model", tmp_path / "actions.model")
     text = (ROOT / f"workflows/{name}.toml").read_text()
     (tmp_path / "w.toml").write_bytes(
         b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()

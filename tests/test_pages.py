@@ -21,14 +21,14 @@ def cameras(page):
     ]
 
 
-def test_filters(page, demo):
-    page.goto((demo / "index.html").as_uri())
+def test_filters(page, taught):
+    page.goto((taught / "index.html").as_uri())
     assert cameras(page) == ["courtyard", "entrance", "storeroom"]
     page.get_by_label("Action").select_option("waving")
     expect(page.locator("#found figure")).to_have_count(4)
     expect(page.locator("#found figure.hit")).to_have_count(4)
     for shown in page.locator("#found a.picture").all():  # captioned with the moment in the picture
-        result = keyreel.open(demo)[json.loads(shown.get_attribute("data-moment"))["recording"]]
+        result = keyreel.open(taught)[json.loads(shown.get_attribute("data-moment"))["recording"]]
         assert (
             f"{result.moment_at(result.hits[0][1].peak_s):%Y-%m-%d %H:%M:%S}"
             in shown.locator("..").inner_text()
@@ -41,9 +41,9 @@ def test_filters(page, demo):
     expect(page.locator("output")).to_have_text("0 found")
 
 
-def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, demo):
-    result = keyreel.open(demo)["site/entrance/20260504_213000.mp4"]
-    page.goto((demo / result.page).as_uri())
+def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, taught):
+    result = keyreel.open(taught)["site/entrance/20260504_213000.mp4"]
+    page.goto((taught / result.page).as_uri())
     while "picture" not in page.evaluate("document.activeElement.className"):
         page.keyboard.press("Tab")
     for key in ("Enter", "ArrowRight", "ArrowRight", "ArrowLeft"):
@@ -65,13 +65,13 @@ def test_the_keyboard_opens_the_larger_view_steps_through_it_and_plays(page, dem
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_every_page_works_from_a_server_at_phone_width_with_text_for_each_picture(
-    page, demo, theme
+    page, taught, theme
 ):
     page.emulate_media(color_scheme=theme)
     page.set_viewport_size({"width": 360, "height": 4000})
-    with plainly_served(demo) as address:
-        for path in demo.rglob("*.html"):
-            page.goto(f"{address}/{path.relative_to(demo)}")
+    with plainly_served(taught) as address:
+        for path in taught.rglob("*.html"):
+            page.goto(f"{address}/{path.relative_to(taught)}")
             assert (
                 page.evaluate("getComputedStyle(document.body).color")
                 == {"light": "rgb(27, 32, 40)", "dark": "rgb(230, 233, 238)"}[theme]
@@ -82,7 +82,7 @@ def test_every_page_works_from_a_server_at_phone_width_with_text_for_each_pictur
                 == 0
             )
             for link in page.eval_on_selector_all("a", "links => links.map(link => link.href)"):
-                assert (demo / link.removeprefix(f"{address}/")).is_file()
+                assert (taught / link.removeprefix(f"{address}/")).is_file()
         page.goto(f"{address}/index.html")
         page.get_by_role("link", name="waving 4 hits").click()
         scores = [
@@ -118,7 +118,7 @@ def test_names_stay_text_and_the_output_can_be_moved(page, clip, tmp_path):
     }
     for name in NAMES:
         page.goto((out / "index.html").as_uri())
-        expect(page.locator(".attention")).to_contain_text("failed <b>.mp4 Not a video")
+        expect(page.locator("section.attention")).to_contain_text("failed <b>.mp4 Not a video")
         page.locator(".videos").get_by_role(
             "link", name=name.rpartition("/")[2], exact=True
         ).click()
@@ -131,18 +131,20 @@ def test_names_stay_text_and_the_output_can_be_moved(page, clip, tmp_path):
     assert keyreel.summarize(tmp_path / "in", out).new == []
 
 
-def test_a_label_stays_text_in_pages_chapters_and_tables(page, demo, tmp_path):
+def test_a_label_stays_text_in_pages_chapters_and_tables(page, taught, tmp_path):
     label = "=<b>wave</b> --> &"
     for name in ("lessons", "waving.model-store"):
-        shutil.copytree(demo / name, tmp_path / name)
-    (tmp_path / "labels.csv").write_text((demo / "labels.csv").read_text().replace("waving", label))
+        shutil.copytree(taught / name, tmp_path / name)
+    (tmp_path / "labels.csv").write_text(
+        (taught / "labels.csv").read_text().replace("waving", label)
+    )
     keyreel.actions.train(tmp_path / "labels.csv", tmp_path / "waving.model")
     out = tmp_path / "review"
     keyreel.run(
         write_workflow(
             tmp_path,
             'models = ["waving.model"]\n[exports]\nchapters = true',
-            demo / "archive/entrance/*000.mp4",
+            taught / "archive/entrance/*000.mp4",
         )
     )
     assert table(out / "hits.csv")[0]["action"] == f"'{label}"

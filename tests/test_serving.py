@@ -63,7 +63,7 @@ def test_any_format_plays_from_the_right_frame(page, formats, name):
     assert abs(frame_on_show(page) - results[name].keyframes[1].frame) <= 2
 
 
-def test_firefox_plays_too(formats, tmp_path):
+def test_firefox_plays_too(formats, tmp_path, monkeypatch):
     from selenium import webdriver
     from selenium.webdriver.common.by import By
 
@@ -83,7 +83,7 @@ def test_firefox_plays_too(formats, tmp_path):
         "allow_bypass": False,
     }.items():
         options.set_preference(f"network.proxy.{name}", value)
-    options.ignore_local_proxy_environment_variables()
+    monkeypatch.setenv("no_proxy", "*")
     with webdriver.Firefox(
         options, webdriver.FirefoxService(driver, log_output=str(tmp_path / "log"))
     ) as browser:
@@ -172,7 +172,7 @@ def test_regions_similar_events_and_stars_work_by_keyboard_during_a_run_and_star
         page.goto(address)
         page.locator("#news a.picture").first.click()
         page.keyboard.press("s")
-        expect(page.get_by_role("button", name="Star")).to_have_attribute("aria-pressed", "true")
+        expect(page.get_by_role("button", name="★ Star")).to_have_attribute("aria-pressed", "true")
         place = page.locator("dialog .stage img").bounding_box()
         page.mouse.move(place["x"] + 0.4 * place["width"], place["y"] + 0.1 * place["height"])
         page.mouse.down()
@@ -214,12 +214,12 @@ def test_regions_similar_events_and_stars_work_by_keyboard_during_a_run_and_star
     assert first in left and high not in left
 
 
-def test_verdicts_take_one_key_outlast_runs_and_footage_and_train_a_model(page, demo, tmp_path):
+def test_verdicts_take_one_key_outlast_runs_and_footage_and_train_a_model(page, taught, tmp_path):
     footage, out = (
-        shutil.copytree(demo / "archive/entrance", tmp_path / "footage"),
+        shutil.copytree(taught / "archive/entrance", tmp_path / "footage"),
         tmp_path / "out",
     )
-    hits = keyreel.actions.search(demo / "waving.model", footage, out).hits
+    hits = keyreel.actions.search(taught / "waving.model", footage, out).hits
     with served(out) as address:
         page.goto(address)
         page.get_by_role("link", name="waving 2 hits").click()

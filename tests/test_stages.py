@@ -123,7 +123,9 @@ def test_a_resource_that_no_worker_has_is_named(toy, clip, tmp_path, client):
         keyreel.summarize(clip, tmp_path)
 
 
-def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(demo, tmp_path, client):
+def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(
+    taught, tmp_path, client
+):
     from distributed.diagnostics.plugin import SchedulerPlugin
 
     needs = {}
@@ -138,8 +140,8 @@ def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(demo,
         return needs[key].union(*map(ancestors, needs[key]))
 
     client.cluster.scheduler.add_plugin(Watcher())
-    copy_to(demo / "archive/entrance/20260504_213000.mp4", tmp_path / "footage/v.mp4")
-    keyreel.run(write_workflow(tmp_path, f'models = ["{demo}/waving.model"]'))
+    copy_to(taught / "archive/entrance/20260504_213000.mp4", tmp_path / "footage/v.mp4")
+    keyreel.run(write_workflow(tmp_path, f'models = ["{taught}/waving.model"]'))
     named = {key[0].partition("-")[0]: key for key in needs if key[1:] == ("site/v.mp4",)}
     before = {
         name: {n for n, each in named.items() if each in ancestors(key)}
@@ -162,12 +164,12 @@ def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(demo,
 
 
 def test_a_slightly_higher_sensitivity_decodes_nothing_and_no_setting_of_a_summary_redoes_points(
-    demo, tmp_path, jobs
+    taught, tmp_path, jobs
 ):
     video = write_video(
         tmp_path / "v.mp4", crossing([(0.5, 1.5)], 2, (1280, 720), noise=4), crf="22"
     )
-    options = {"model": demo / "waving.model", "action": "waving"}
+    options = {"model": taught / "waving.model", "action": "waving"}
     keyreel.summarize(video, tmp_path / "out", **options)
     points, _ = stamps(tmp_path, "out/store/*/points/**/*"), jobs.clear()
     assert len(keyreel.summarize(video, tmp_path / "out", sensitivity=1.1, **options).new) == 1

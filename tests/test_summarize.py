@@ -303,11 +303,11 @@ def test_a_mask_over_a_dark_corner_is_no_dead_camera(tmp_path):
     )
 
 
-def test_a_summary_that_failed_is_not_made_good_by_a_search(demo, clip, tmp_path, monkeypatch):
+def test_a_summary_that_failed_is_not_made_good_by_a_search(taught, clip, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("keyreel.stages.keyframes.tasks.stored_summary", None)
         assert keyreel.summarize(clip, tmp_path).results[0].problem.retryable
-    keyreel.actions.search(demo / "waving.model", clip, tmp_path)
+    keyreel.actions.search(taught / "waving.model", clip, tmp_path)
     assert len(keyreel.summarize(clip, tmp_path).keyframes) == 2
 
 

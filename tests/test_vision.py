@@ -109,15 +109,15 @@ def test_labels_are_added_to_an_output_without_decoding_it_again_and_then_answer
 
 
 def test_a_model_with_vision_is_plain_arrays_and_search_explain_and_steering_need_no_flag(
-    networks, demo, tmp_path
+    networks, taught, tmp_path
 ):
     for name in ("lessons", "waving.model-store"):
-        shutil.copytree(demo / name, tmp_path / name)
-    header, *rows = (demo / "labels.csv").read_text().splitlines()
+        shutil.copytree(taught / name, tmp_path / name)
+    header, *rows = (taught / "labels.csv").read_text().splitlines()
     (tmp_path / "labels.csv").write_text(
         "\n".join([header, *(each for each in rows if each[8] in "013")])
     )
-    model, video = tmp_path / "waving.model", demo / "archive/entrance/20260504_213000.mp4"
+    model, video = tmp_path / "waving.model", taught / "archive/entrance/20260504_213000.mp4"
     assert keyreel.actions.train(tmp_path / "labels.csv", model, vision=True).embedder == (
         EMBEDDER,
         networks[1].revision,

@@ -1,12 +1,16 @@
 # One machine, with no port published and TLS between the containers.
 #   cluster/hosts/make-certificates.sh cluster/docker/certificates
-#   export FOOTAGE=/srv/footage WORK=/srv/keyreel    # WORK holds nightly.toml; user 1000 owns it
+#   export FOOTAGE=/srv/footage WORK=/srv/keyreel    # WORK holds nightly.toml
+#   export OWNER=$(id -u):$(id -g)                   # of WORK and of the certificates
 #   docker compose -f cluster/docker/compose.yaml run --rm nightly
 x-keyreel: &keyreel
   image: keyreel
   pull_policy: build
   build: {context: ../.., dockerfile: cluster/docker/Dockerfile}
   init: true
+  user: ${OWNER:?give the uid:gid that owns the certificates}
+  environment: {HOME: /tmp, USER: keyreel}
+  working_dir: /tmp
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   volumes:

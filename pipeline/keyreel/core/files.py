@@ -1,4 +1,7 @@
-"""Files on a local disk or on S3, behind one small interface. Paths are absolute strings."""
+"""Files on a local disk or on S3, behind one small interface.
+
+Paths are absolute strings with forward slashes, on Windows too.
+"""
 
 import contextlib
 import os
@@ -13,6 +16,7 @@ import xxhash
 from keyreel.core.errors import KeyreelError
 
 PathLike = str | os.PathLike[str]
+_system: Any = os.path
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.partial")
 _SLUG = re.compile(r"\w+-[0-9a-f]{12}(_[0-9a-f]{6})?", re.ASCII)
 
@@ -37,18 +41,27 @@ def absolute(path: PathLike, base: str = "") -> str:
     if text.partition("://")[0].isalnum() and "://" in text:
         scheme = text.partition("://")[0]
         raise KeyreelError(f"{scheme}:// addresses are not read. Give a path or an s3:// URL.")
-    return os.path.abspath(os.path.join(base, os.path.expanduser(text)))
+    return _slashed(_system.abspath(_system.join(base, _system.expanduser(text))))
+
+
+def _slashed(path: str) -> str:
+    return path.replace(_system.sep, "/")
+
+
+def resolved(path: str) -> str:
+    """A local path with its links followed."""
+    return _slashed(_system.realpath(path))
 
 
 def under(folder: str, path: str) -> str:
     """A path that is relative to a folder, or else absolute already."""
-    return path if is_remote(path) or os.path.isabs(path) else f"{folder}/{path}"
+    return path if is_remote(path) or _system.isabs(path) else f"{folder}/{path}"
 
 
-def relative(path: str, folder: str, system: Any = os.path) -> str | None:
-    """With forward slashes. On Windows there is none between two drives."""
+def relative(path: str, folder: str) -> str | None:
+    """On Windows there is none between two drives."""
     try:
-        return str(system.relpath(path, folder)).replace(system.sep, "/")
+        return _slashed(_system.relpath(path, folder))
     except ValueError:
         return None
 
@@ -198,7 +211,9 @@ def all_under(folder: str) -> list[str]:
     """The paths of the files below a folder, at any depth."""
     if is_remote(folder):
         return sorted(f"s3://{key}" for key in bucket_system().find(folder))
-    return sorted(os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+    return sorted(
+        _slashed(os.path.join(top, name)) for top, _, names in os.walk(folder) for name in names
+    )
 
 
 def hash_of(path: str) -> str:

@@ -163,7 +163,9 @@ class ClusterSettings(Settings, frozen=True, kw_only=True):
         str | None, _about("Serve the local cluster's dashboard here, such as 127.0.0.1:8787.")
     ] = None
     timeout_s: Annotated[
-        float, Meta(gt=0, le=86400), _about("Stop a decoder that makes no progress for this long.")
+        float,
+        Meta(gt=0, le=86400),
+        _about("How long to wait for a stalled decoder, or a first worker."),
     ] = 60.0
 
     def __post_init__(self) -> None:
@@ -234,11 +236,13 @@ def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
         name = re.split(r"[\[.`]", place)[0]
         subject = f"{name} = {values[name]!r}: " if name in values else ""
         if name in ("include", "ignore") and kind is CameraSettings:
-            problem += (
-                ". Give a list of regions: [[left, top, right, bottom]]"
-                if "array" in problem
-                else ". A region's sides are shares of the picture, from 0 to 1"
-            )
+            if "array" in problem:
+                problem = "give a list of regions: [[left, top, right, bottom]]"
+            elif "float" in problem:
+                problem = (
+                    "a region's sides are shares of the picture, from 0 to 1. "
+                    "Divide pixels by the picture's width and height"
+                )
         raise KeyreelError(f"{where}{subject}{problem}") from None
 
 

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import logging
+import multiprocessing
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -47,8 +49,10 @@ def connect(
             yield Runner(stack.enter_context(_local_client(settings, light)), is_local=True)
             return
         client = client or stack.enter_context(_remote_client(str(address)))
-        _check_workers(client, paths, settings.timeout_s)
-        yield Runner(client)
+        runner = Runner(client)
+        runner.wait_for_a_worker(settings.timeout_s)
+        _check_workers(client, paths)
+        yield runner
 
 
 def run_within_task(steps: Steps[T]) -> T:
@@ -89,6 +93,7 @@ def _remote_client(address: str) -> Iterator[Client]:
 def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
     from dask.system import CPU_COUNT
 
+    light = light or not _can_start_processes()
     configuration: dict[str, Any] = {
         "distributed.deploy.lost-worker-timeout": "1 day",  # its nanny brings a worker back
         "distributed.worker.profile.enabled": False,
@@ -101,7 +106,8 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
         stack.enter_context(dask.config.set(configuration))
         stack.enter_context(_process_state_kept())
         stack.enter_context(threadpool_limits(1))
-        with warnings.catch_warnings(action="ignore"):  # Dask looks for an outward address
+        # Dask warns as it looks for an outward address.
+        with warnings.catch_warnings(action="ignore"), _ctrl_c_held_back():
             cluster = LocalCluster(
                 n_workers=settings.workers or CPU_COUNT,
                 threads_per_worker=1,
@@ -117,9 +123,9 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
                 },
                 silence_logs=logging.CRITICAL,
             )
+            stack.enter_context(cluster)
         # It reports closed connections after the cluster has given the logs back.
         logging.getLogger("distributed.batched").setLevel(logging.WARNING)
-        stack.enter_context(cluster)
         if settings.dashboard:
             logging.getLogger("keyreel").warning("Dashboard: %s", cluster.dashboard_link)
         try:
@@ -128,6 +134,25 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
             if light:  # free the threads that wait on a decoder, or closing waits for them
                 helper.close_all()
             raise
+
+
+def _can_start_processes() -> bool:
+    """Dask's worker processes need semaphores, which need a writable /dev/shm."""
+    try:
+        multiprocessing.get_context("spawn").Lock()
+    except (OSError, ImportError):
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Workers that are started meanwhile never get it, so they stop when told and print nothing."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def _without_plots(kind: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -170,17 +195,7 @@ def _inspect(paths: Sequence[str]) -> tuple[str, list[str]]:
     return _build(), [path for path in paths if not files.exists(path)]
 
 
-def _check_workers(client: Client, paths: Sequence[str], timeout_s: float) -> None:
-    if not client.nthreads():
-        logging.getLogger("keyreel").warning(
-            "Waiting up to %g s for the scheduler to get a worker.", timeout_s
-        )
-    try:
-        client.wait_for_workers(1, timeout=timeout_s)
-    except TimeoutError:
-        raise KeyreelError(
-            f"The scheduler had no workers for {timeout_s:g} s. Start some with `dask worker`, or raise timeout_s."
-        ) from None
+def _check_workers(client: Client, paths: Sequence[str]) -> None:
     answers: Any = client.run(_inspect, list(paths), on_error="return")
     for worker, answer in answers.items():
         if isinstance(answer, ImportError | AttributeError):

@@ -1,6 +1,7 @@
 """Submitting steps to a Dask cluster, with a bound on the work in flight."""
 
 import itertools
+import logging
 import queue
 import time
 from collections import Counter
@@ -15,11 +16,12 @@ from distributed.system import MEMORY_LIMIT
 
 from keyreel.core import timing
 from keyreel.core.errors import KeyreelError, TransientError
-from keyreel.core.steps import Step, Steps, T
+from keyreel.core.steps import Step, Steps, T, fetch, task
 from keyreel.stages.base import Stage
 
 _CHECK_EVERY_S = 2.0
-_WORKERLESS_S = 600.0  # long enough for a batch queue to replace its workers
+_WORKERLESS_S = 600.0  # long enough for a machine or a pod to come back
+_QUEUED_S = 12 * 3600.0  # for workers that the caller's cluster has asked a batch queue for
 _IN_FLIGHT_PER_THREAD = 3
 _KEPT_SHARE, _KEPT_BYTES = 0.2, 1 << 30  # of the workers' memory; for each thread
 
@@ -45,10 +47,19 @@ class Runner:
         """For each fetched task that ends, whose it is; for each watched one, its progress."""
         self._priorities = itertools.count(0, -1)
         self._checked = self._had_workers = time.monotonic()
+        self._patience_s, self._has_warned = _WORKERLESS_S, False
 
     @property
     def threads(self) -> int:
         return max(1, self._threads)
+
+    def wait_for_a_worker(self, timeout_s: float) -> None:
+        """With a task, since an adaptive cluster starts workers only when there is work."""
+        if not self._threads:
+            self._patience_s = timeout_s
+            self.run(fetch(task(time.time)))
+            self._patience_s = _WORKERLESS_S
+            self._check_cluster()
 
     def stage_seconds(self) -> Counter[str]:
         """Worker time per stage since the last call."""
@@ -182,10 +193,19 @@ class Runner:
                 "The scheduler was lost. Start it and run again: finished videos are kept."
             ) from None
         if self._threads:
-            self._had_workers = self._checked
-        elif self._checked - self._had_workers > _WORKERLESS_S:
+            self._had_workers, self._has_warned = self._checked, False
+            return
+        is_queued = self.client.cluster is not None and self.client.cluster.requested
+        limit_s = _QUEUED_S if is_queued else self._patience_s
+        if self._checked - self._had_workers > limit_s:
             raise KeyreelError(
-                "The cluster has had no workers for ten minutes. Start some and run again."
+                f"The scheduler had no workers for {limit_s:g} s. Start some with `dask worker` "
+                "and run again: finished videos are kept."
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("keyreel").warning(
+                "The scheduler has no workers. Waiting up to %g s for one.", limit_s
             )
 
 

@@ -3,9 +3,9 @@
 import bisect
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import cv2
@@ -136,10 +136,25 @@ def _moments(found: _Footage, index: EventIndex, when: When, box: Box) -> list[f
     return sorted(moments)
 
 
-def _still(catalog: Catalog, out: str, view: View, is_last: bool) -> dict[str, Any]:
+def _clear_moment(
+    catalog: Catalog, views: Sequence[View], is_last: bool
+) -> tuple[Recording, snapshot.Snapshot, float, int]:
+    """The nearest frame in which nobody is passing, or else the nearest."""
+    recordings = {each.id: each for each in catalog.with_ids({view.recording for view in views})}
+    slots = (
+        (recordings[view.recording], view.snapshot, *slot)
+        for view in views
+        for slot in view.slots(is_last)
+    )
+    return min(
+        islice(slots, round(HOLD_S / snapshot.SLOT_S)),
+        key=lambda slot: any(e.start_s <= slot[2] <= e.end_s for e in slot[0].events),
+    )
+
+
+def _still(catalog: Catalog, out: str, views: Sequence[View], is_last: bool) -> dict[str, Any]:
     """The frame itself while its footage is there, and otherwise the snapshot."""
-    (recording,), shot = catalog.with_ids([view.recording]), view.snapshot
-    time_s, frame = (shot.last_s, shot.last_frame) if is_last else (shot.first_s, shot.first_frame)
+    recording, shot, time_s, frame = _clear_moment(catalog, views, is_last)
     image = f"stills/{recording.folder}/change-{frame:07d}.jpg"
     if not files.exists(f"{out}/{image}"):
         files.write(f"{out}/{image}", _decoded(recording, out, frame) or _enlarged(recording, shot))

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import os
+import posixpath
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -275,7 +276,7 @@ class _Videos:
         )
         for spelling in dict.fromkeys(spellings):
             if files.exists(path := self._resolve(spelling)):
-                return self._source(os.path.normpath(spelling), path, place)
+                return self._source(posixpath.normpath(spelling), path, place)
         if paths := self._recorded_paths(slashed):
             return self._read_earlier(slashed, paths, place)
         raise KeyreelError(
@@ -297,7 +298,7 @@ class _Videos:
 
     def _resolve(self, name: str) -> str:
         if files.is_remote(self._folder) and not files.is_remote(name) and not os.path.isabs(name):
-            return "s3://" + os.path.normpath(f"{self._folder[5:]}/{name}")
+            return "s3://" + posixpath.normpath(f"{self._folder[5:]}/{name}")
         return files.absolute(name, self._folder)
 
     def _recorded_paths(self, name: str) -> set[str]:

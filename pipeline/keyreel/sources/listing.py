@@ -1,8 +1,10 @@
 """Turning what users name (files, folders, globs, S3 URLs) into sources with unique names."""
 
+import errno
 import functools
 import glob
 import os
+import posixpath
 import re
 import stat
 from collections import Counter
@@ -107,6 +109,8 @@ def list_input(path: str) -> Listing:
 
 
 def _unreadable(error: OSError) -> str:
+    if error.errno == errno.ELOOP:
+        return "Is a link that leads back to itself. Remove it, or point it at the footage."
     return f"Cannot be read ({error.strerror or error}). Check its permissions and its disk."
 
 
@@ -128,13 +132,13 @@ def _list_disk(path: str, listing: Listing) -> None:
         _add_file(os.path.basename(path), path, os.stat(path), listing)
     else:
         top, seen = _fixed_part(path) or "/", set[tuple[int, int]]()
-        matches = {os.path.relpath(match, top) for match in glob.glob(path, recursive=True)}
+        matches = {files.relative(match, top) or "." for match in glob.glob(path, recursive=True)}
         if not matches:
             raise FileNotFoundError
         for name in sorted(matches):
-            match = os.path.normpath(f"{top}/{name}")
+            match = posixpath.normpath(f"{top}/{name}")
             folders = list(_folders_between(top, f"{top}/{name}"))
-            walked = name != "." and any(os.path.relpath(each, top) in matches for each in folders)
+            walked = name != "." and any(files.relative(each, top) in matches for each in folders)
             if walked or _is_hidden_from(top, match, os.path.exists):
                 continue
             if not os.path.isdir(match):

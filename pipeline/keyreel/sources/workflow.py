@@ -24,7 +24,7 @@ from keyreel.core.settings import (
 )
 
 MAX_BYTES = 1 << 20
-Path = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+Path = Annotated[str, Meta(min_length=1)]
 
 
 class SourceSettings(Settings, frozen=True, kw_only=True, dict=True):
@@ -163,6 +163,21 @@ def _refuse_misplaced(table: dict[str, Any], where: str, title: str = "") -> Non
             )
 
 
+def _refuse_escapes(value: object, where: str, key: str = "") -> None:
+    """Between double quotes, a Windows path's backslashes turn into line breaks and tabs."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            _refuse_escapes([name, each], where, name)
+    elif isinstance(value, list):
+        for each in value:
+            _refuse_escapes(each, where, key)
+    elif isinstance(value, str) and (found := re.search(r"[\x00-\x1f]", value)):
+        raise KeyreelError(
+            f"{where}: {key!r} holds {found[0]!r}, which TOML reads as a control character. "
+            "Write a path with forward slashes, or between single quotes."
+        )
+
+
 def _vision(table: dict[str, Any] | None, location: str) -> VisionSettings:
     """The table itself turns it on. A model's folder is relative to the file."""
     values = {"vision": table is not None, **(table or {})}
@@ -202,8 +217,9 @@ def read(path: files.PathLike) -> Workflow:
             f"{location} is not valid TOML: {error}. Text needs quotes, and Windows paths single ones."
         ) from None
     _refuse_misplaced(values, location)
+    _refuse_escapes(values, location)
     document = settings.build(Document, values, f"{location}: ")
-    if not document.sources or not all(re.fullmatch(r"[^/\n]+", name) for name in document.sources):
+    if not document.sources or not all(re.fullmatch(r"[^/]+", name) for name in document.sources):
         raise KeyreelError(
             f'{location}: give each source a table with a name, without slashes: [sources.NAME] and path = "..."'
         )

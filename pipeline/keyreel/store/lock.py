@@ -52,7 +52,8 @@ def _file_lock(folder: str) -> Iterator[Lock]:
 
     os.makedirs(folder, exist_ok=True)
     try:
-        held = FileLock(f"{folder}/{LOCK_NAME}").acquire(blocking=False)
+        # The file also marks the folder as ours, so it stays, on Windows too.
+        held = FileLock(f"{folder}/{LOCK_NAME}", preserve_lock_file=True).acquire(blocking=False)
     except Timeout:
         raise _in_use(folder) from None
     with held:

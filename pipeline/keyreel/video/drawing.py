@@ -1,13 +1,15 @@
-"""A helper job that draws the demo's footage: figures that walk, stop and wave in a textured scene."""
+"""A helper job that draws the demo's footage: figures that walk, stop and wave, and weather."""
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.video import clips
+from keyreel.video.script import Script
 
 SIZE = WIDTH, HEIGHT = 480, 270
 _FPS = 25
@@ -15,8 +17,7 @@ _HORIZON = 150
 _COATS = ((52, 58, 170), (150, 90, 40), (60, 120, 50), (40, 150, 205), (120, 60, 120), (50, 50, 55))
 _WALLS = ((150, 170, 190), (190, 180, 165), (160, 178, 160))
 
-Visit = tuple[float, float, float, bool]
-"""When a figure enters, how long it walks each way, how long it stays, and whether it waves."""
+_RAINDROPS = 60
 
 
 def _texture(random: np.random.Generator, grain: int, strength: float) -> Array:
@@ -115,25 +116,46 @@ def _figure(
     limb((x, ground - 0.92 * tall), (0,), 0.001, (140, 170, 215), 0.115)
 
 
-def footage(
-    place: int, seed: int, seconds: float, visits: Sequence[Visit]
-) -> Iterator[bytes | None]:
+def _tree(image: Array, now: float) -> None:
+    cv2.line(image, (410, 165), (412, 80), (40, 60, 85), 7, cv2.LINE_AA)
+    for dx, dy, phase in np.random.default_rng(0).normal(0, (22, 17, 3), (70, 3)).tolist():
+        sway = 4 * math.sin(1.9 * now) + 2.5 * math.sin(4.3 * now + phase)
+        centre = round(16 * (412 + dx + sway)), round(16 * (62 + dy))
+        cv2.circle(image, centre, 16 * 7, (40, 100 + 9 * phase, 50), -1, cv2.LINE_AA, 4)
+
+
+def _rain(image: Array, random: np.random.Generator) -> Array:
+    wet = image.copy()
+    for x, y in random.integers(SIZE, size=(_RAINDROPS, 2)).tolist():
+        cv2.line(wet, (x, y), (x - 3, y + 16), (235, 235, 235), 1, cv2.LINE_AA)
+    return cv2.addWeighted(image, 0.6, wet, 0.4, 0)
+
+
+def _clock(image: Array, text: str) -> None:
+    cv2.rectangle(image, (4, 4), (158, 20), (0, 0, 0), -1)
+    cv2.putText(image, text, (7, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (255,) * 3, 1, cv2.LINE_AA)
+
+
+def footage(script: Script) -> Iterator[bytes | None]:
     """An MP4 file in blocks."""
-    random, scene = np.random.default_rng(seed), _scene(place)
+    seed, visits = script.seed, script.visits
+    random, scene = np.random.default_rng(seed), _scene(script.place)
     grain = random.integers(0, 9, (HEIGHT + 64, WIDTH + 64, 1), dtype=np.uint8).repeat(3, axis=2)
     looks = [
         (
-            _COATS[(seed + n) % len(_COATS)],
+            script.coat or _COATS[(seed + n) % len(_COATS)],
             random.uniform(195, 250),
             random.uniform(0.3, 0.7) * WIDTH,
-            random.choice([-1, 1]),
+            script.heading or random.choice([-1, 1]),
         )
         for n in range(len(visits))
     ]
 
     def images() -> Iterator[tuple[float, Array]]:
-        for now in (np.arange(round(seconds * _FPS)) / _FPS).tolist():
+        for now in (np.arange(round(script.seconds * _FPS)) / _FPS).tolist():
             image = scene.copy()
+            if script.has_tree:
+                _tree(image, now)
             for (enters, walk_s, stay_s, waves), (coat, ground, stop, heading) in zip(
                 visits, looks, strict=True
             ):
@@ -156,6 +178,10 @@ def footage(
                         0 if staying else 0.45 * math.sin(9 * age),
                         math.sin(11 * age) if staying and waves else None,
                     )
+            if script.has_rain:
+                image = _rain(image, random)
+            if script.started:
+                _clock(image, f"{script.started + timedelta(seconds=now):%Y-%m-%d %H:%M:%S}")
             top, left = random.integers(64, size=2)
             yield now, cv2.add(image, grain[top : top + HEIGHT, left : left + WIDTH])
 

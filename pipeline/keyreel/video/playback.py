@@ -30,6 +30,9 @@ class _Sink(io.RawIOBase):
     def __init__(self) -> None:
         self.blocks: list[bytes] = []
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, content: object) -> int:
         self.blocks.append(bytes(content))  # type: ignore[call-overload]
         return len(self.blocks[-1])

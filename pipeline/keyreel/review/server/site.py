@@ -1,7 +1,6 @@
 """One output, as the server reads it."""
 
 import contextlib
-import os
 import re
 import tempfile
 import threading
@@ -50,7 +49,7 @@ class Site:
             return None
         if (
             not files.is_remote(path)
-            and os.path.realpath(path) != f"{os.path.realpath(self.out)}/{name}"
+            and files.resolved(path) != f"{files.resolved(self.out)}/{name}"
         ):
             return None  # a link
         with contextlib.suppress(IsADirectoryError):

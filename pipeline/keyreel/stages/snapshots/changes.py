@@ -5,7 +5,7 @@ so light cancels. A pixel counts only if it differs between all the pictures jus
 those just after, so passers-by and leaves do not.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -47,6 +47,13 @@ class View:
     def end(self) -> float:
         return self.offset_s + self.snapshot.last_s
 
+    def slots(self, is_backwards: bool) -> Iterator[tuple[float, int]]:
+        """The time and frame of each slot that it stands for."""
+        shot = self.snapshot
+        ends = (shot.first_s, shot.first_frame), (shot.last_s, shot.last_frame)
+        found = np.linspace(*ends, 1 + round((shot.last_s - shot.first_s) / SLOT_S))
+        return ((float(at), round(frame)) for at, frame in found[:: -1 if is_backwards else 1])
+
     @cached_property
     def detail(self) -> Array:
         """(height, width, 3): luminance and two colours, less their surroundings."""
@@ -59,8 +66,9 @@ class View:
 
 @dataclass(frozen=True)
 class Change:
-    before: View
-    after: View
+    before: Sequence[View]
+    after: Sequence[View]
+    """On each side, the nearest first."""
     score: float
     """The share of the region that changed."""
 
@@ -123,8 +131,8 @@ def changes(views: Sequence[View], region: Region) -> list[Change]:
             groups.append([place])
     found = (
         Change(
-            views[group[0] - 1],
-            views[group[-1]],
+            views[group[0] - 1 :: -1][:_MOST_COMPARED],
+            views[group[-1] :][:_MOST_COMPARED],
             region.changed_share(_held(views[group[0] - 1 :: -1]), _held(views[group[-1] :])),
         )
         for group in groups
