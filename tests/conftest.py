@@ -14,6 +14,23 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_pyfunc_call():
+    """Decoders are kept between calls for as long as the environment stays the same."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
+
+
+def _once(tmp_path_factory, name, make):
+    """An output that is made once for all test processes. Tests change only copies."""
+    from filelock import FileLock
+
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / name
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "index.html").exists():
+            make(folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def shared():
     need(SHARED.is_dir(), f"the real test data in {SHARED}")
@@ -48,17 +65,17 @@ def bucket(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def taught(tmp_path_factory):
-    """A reviewed site and its model, made once for all test processes. Tests change only copies."""
-    from filelock import FileLock
-
     import waving
 
-    root = tmp_path_factory.getbasetemp()
-    folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / "taught"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "index.html").exists():
-            waving.build(folder)
-    return folder
+    return _once(tmp_path_factory, "taught", waving.build)
+
+
+@pytest.fixture(scope="session")
+def room(tmp_path_factory, shared):
+    """The default summary of `room`."""
+    import keyreel
+
+    return _once(tmp_path_factory, "room", lambda out: keyreel.summarize(shared / "room", out))
 
 
 @pytest.fixture(scope="module")

@@ -176,7 +176,7 @@ def test_damaged_newer_and_foreign_models_are_refused(taught, tmp_path):
         content[:-200]: "damaged",
         content[:900] + b"!" + content[901:]: "damaged",
         b"\x80\x04N.": "another kind",
-        newer.getvalue(): "format 7, .* up to 1",
+        newer.getvalue(): "format 7, .* up to 2",
     }
     for content, message in cases.items():
         (tmp_path / "m").write_bytes(content)

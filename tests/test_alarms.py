@@ -140,7 +140,7 @@ def test_an_outage_over_midnight_shows_on_both_days(clip, tmp_path):
     keyreel.run(workflow := write_workflow(tmp_path))
     put(clip, tmp_path / "footage/a", 120, 130, 140)
     keyreel.run(workflow)
-    first, second = (page.read_text() for page in sorted((tmp_path / "review/days").iterdir()))
+    first, second = (page.read_text() for page in sorted(tmp_path.glob("review/days/site*")))
     assert "No recording 23:55:00–00:00:00" in first and "No recording 00:00:00–00:02:00" in second
     (alarm,) = keyreel.status(tmp_path / "review")["cameras"]
     assert (

@@ -1,5 +1,7 @@
 """The default method: each thing that happened, and nothing else."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -226,8 +228,9 @@ def test_lobby_shows_each_visitor_and_never_the_empty_room(shared, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "floor", "even"), [("room", 80, 65), ("matrices", 92, 79)])
-def test_independence_ratio(shared, tmp_path, name, floor, even):
-    found = keyreel.evaluate(shared / name / "segments.csv", store=tmp_path)["methods"]
+def test_independence_ratio(shared, tmp_path, name, floor, even, room):
+    store = shutil.copytree(room / "store", tmp_path / "store")
+    found = keyreel.evaluate(shared / name / "segments.csv", store=store)["methods"]
     assert found["events"]["ir"] >= floor
     assert found["uniform"]["ir"] == pytest.approx(even, abs=1)
     assert found["random"]["ir"] < found["uniform"]["ir"]

@@ -123,7 +123,8 @@ def sabotaged(folder):
     """An environment in which the decoder really segfaults on one name, and hangs on another."""
     (folder / "sabotage").mkdir()
     (folder / "sabotage/sitecustomize.py").write_text(SABOTAGE)
-    return {"PYTHONPATH": str(folder / "sabotage")}
+    paths = filter(None, (str(folder / "sabotage"), os.environ.get("PYTHONPATH")))
+    return {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def test_a_crash_and_a_hang_cost_one_video_each(clip, tmp_path):
@@ -155,7 +156,7 @@ def test_a_second_run_is_refused_and_a_stopped_one_restarts_at_once(clip, tmp_pa
         [BIN / "keyreel", "run", workflow], tmp_path / "client", sabotaged(tmp_path)
     )
     try:
-        wait_until(lambda: len(list(tmp_path.glob("review/stills/*/*.jpg"))) == 4)
+        wait_until(lambda: len(list(tmp_path.glob("review/stills/*/*.jpg"))) == 6)
         assert "Another Keyreel run is writing" in cli("run", workflow, status=2).stderr
         helpers = psutil.Process(first.pid).children(True)
         stills = stamps(tmp_path, "review/stills/*/*")

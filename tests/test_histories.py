@@ -17,7 +17,6 @@ from keyreel.core import files
 from keyreel.core.errors import TransientError
 from keyreel.engine import opening
 from keyreel.store.catalog import Catalog
-from keyreel.video import helper
 
 HISTORIES = int(os.environ.get("KEYREEL_HISTORIES", 48))
 GROUPS, STEPS = 4, 9
@@ -61,10 +60,10 @@ def faults(monkeypatch):
 
         return run
 
-    def opened(job, real=opening._open_video):
+    def opened(*arguments, real=opening._open_video):
         if state["outage"]:
             raise TransientError("Reading failed.")
-        return real(job)
+        return real(*arguments)
 
     for owner, name in (
         (os, "replace"),
@@ -75,7 +74,6 @@ def faults(monkeypatch):
     ):
         monkeypatch.setattr(owner, name, mortal(getattr(owner, name)))
     monkeypatch.setattr(opening, "_open_video", opened)
-    monkeypatch.setattr(helper, "close_idle", lambda: None)  # starting them is most of a command
     with servers.threaded_client(1) as client:
         yield state, client
 

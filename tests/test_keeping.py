@@ -53,10 +53,10 @@ def unreadable(monkeypatch):
     """While the list that it returns is not empty, no video can be opened."""
     switch = []
 
-    def opened(job, real=opening._open_video):
+    def opened(*arguments, real=opening._open_video):
         if switch:
             raise TransientError("Reading failed.")
-        return real(job)
+        return real(*arguments)
 
     monkeypatch.setattr(opening, "_open_video", opened)
     return switch
@@ -83,7 +83,7 @@ def test_new_footage_under_an_old_name_is_another_recording(tmp_path, out, how):
         results["site/door/00.avi"].id != old.id and results.features(old.id).sizes["frame"] == 20
     )
     assert "file://" not in (out / old.page).read_text()
-    assert (out / "index.html").read_text().count('data-sources=""') == 1
+    assert (out / "index.html").read_text().count("file://") == (how != "emptied")
     assert keyreel.run(workflow).new == []
 
 
@@ -494,7 +494,7 @@ def test_past_a_limit_each_day_has_its_own_tables(tmp_path, out, monkeypatch):
     assert [row["event"] for row in rows] == results.events.event.tolist() and len(rows) == 3
     assert (
         ",".join(rows[0])
-        == "event,camera,video,start_s,end_s,started,label,confidence,unusual,left,top,right,bottom,image"
+        == "event,camera,video,start_s,end_s,started,label,confidence,unusual,left,top,right,bottom,image,reason"
     )
     assert (
         rows[0]["started"].startswith("2026-05-04T21:00:0") and (out / rows[0]["image"]).is_file()

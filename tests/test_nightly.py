@@ -153,10 +153,10 @@ def test_only_a_new_failure_fails_the_run_and_a_lasting_one_stops_costing_time(
     (tmp_path / "footage/text.mp4").write_text("not a video")
     workflow = write_workflow(tmp_path)
 
-    def probed(job, probe=opening._open_video):
+    def probed(job, *more, probe=opening._open_video):
         if "flaky" in job.source.name:
             raise DecoderError("The decoder crashed.")
-        return probe(job)
+        return probe(job, *more)
 
     with monkeypatch.context() as patch:
         patch.setattr(opening, "_open_video", probed)

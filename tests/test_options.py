@@ -14,15 +14,20 @@ VIDEO = (settings.CameraSettings, settings.ClusterSettings)
 @pytest.mark.parametrize(
     ("function", "kinds"),
     [
-        ("summarize", (settings.SummarySettings, settings.ExportSettings, *VIDEO)),
-        ("actions.train", (settings.ActionSettings, *VIDEO)),
-        ("actions.search", VIDEO),
+        (
+            "summarize",
+            (settings.SummarySettings, settings.ExportSettings, settings.VisionSettings, *VIDEO),
+        ),
+        ("actions.train", (settings.ActionSettings, settings.VisionSettings, *VIDEO)),
+        ("actions.search", (settings.SearchSettings, *VIDEO)),
         ("run", VIDEO[1:]),
     ],
 )
 def test_editors_and_help_see_every_setting_with_its_default(function, kinds):
     function = eval(f"keyreel.{function}", {"keyreel": keyreel})
     defaults = {name: getattr(kind(), name) for kind in kinds for name in kind.__struct_fields__}
+    if function is keyreel.actions.train:
+        del defaults["detector"]
     (declared,) = function.__annotations__["options"].__args__
     assert (
         get_type_hints(declared).keys() == defaults.keys()

@@ -104,3 +104,17 @@ def test_a_descriptor_may_take_batches_at_its_own_size_load_once_and_name_a_vers
     assert log.read_text() == "loaded\n"
     assert described("a", 2)[0, 0] == 7
     assert described("b", 2)[0, 0] == 14
+
+
+def test_a_kept_decoder_never_has_an_older_environment(monkeypatch):
+    from keyreel.video import helper
+
+    def seen():
+        helper.warm_up(1)
+        (value,) = helper.stream("os:getenv", "KEYREEL_TEST_KEY", timeout_s=60)
+        helper.close_idle_soon()
+        return value
+
+    for value in "ab":
+        monkeypatch.setenv("KEYREEL_TEST_KEY", value)
+        assert seen() == value

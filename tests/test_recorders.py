@@ -221,7 +221,10 @@ def test_an_event_is_shown_on_the_day_on_which_it_happens(clip, tmp_path):
     os.utime(tmp_path / "in/no clock.mp4", (datetime(2026, 5, 30, 12, tzinfo=UTC).timestamp(),) * 2)
     result = keyreel.summarize(tmp_path / "in", tmp_path / "out")["20260530_235955.mp4"]
     cards = (tmp_path / "out/index.html").read_text().split('data-date="')[1:]
-    digests = {card[:10]: card.partition("frames digest")[2].partition("<ul")[0] for card in cards}
+    digests = {
+        day: next(tmp_path.glob(f"out/days/{day.replace('-', '_')}*")).read_text()
+        for day in (card[:10] for card in cards)
+    }
     for frame in result.keyframes:
         days = [day for day, digest in digests.items() if frame.image in digest]
         assert days == ["2026-05-30" if frame.time_s < 5 else "2026-05-31"]

@@ -62,7 +62,7 @@ def assert_carried_over(out):
     assert results.features("site/yard/20260504_230000.mp4").sizes["frame"] == 20
     assert (
         all(each.name in page for each in out.glob("recaps/*"))
-        and len(list(out.glob("days/*"))) == 3
+        and len(list(out.glob("days/site*"))) == 3
     )
     assert not list(out.glob("*.edited-*")) and not list(out.glob("ledger/*.shard.json"))
 

@@ -175,11 +175,14 @@ def test_a_hole_in_idle_footage_is_still_partial(tmp_path):
     assert result.unread[0][0] == pytest.approx(13.2, abs=0.1)
 
 
-def test_real_footage_gives_the_same_frames_either_way(shared, tmp_path):
-    sources = [shared / name for name in ("room", "lobby", "awkward")]
-    quick, full = (
-        keyreel.summarize(sources, tmp_path / f"{mode}", full_decode=mode) for mode in (False, True)
+@pytest.mark.parametrize("name", ["room", "lobby", "awkward"])
+def test_real_footage_gives_the_same_frames_either_way(shared, tmp_path, request, name):
+    quick = (
+        keyreel.open(request.getfixturevalue(name))
+        if name == "room"
+        else keyreel.summarize(shared / name, tmp_path / "default")
     )
+    full = keyreel.summarize(shared / name, tmp_path / "full", full_decode=True)
     assert quick.videos.status.equals(full.videos.status)
     assert quick.keyframes[["video", "frame"]].equals(full.keyframes[["video", "frame"]])
 

@@ -158,6 +158,8 @@ def test_each_stage_is_a_named_task_and_summary_and_search_are_independent(
         "actions": {"decode", "points"},
         "keyframes": {"decode", "motion", "pictures", "foreground", "events"},
         "stills": {"decode", "motion", "pictures", "foreground", "events", "keyframes"},
+        "closeups": {"decode", "motion", "pictures", "foreground", "events", "keyframes", "stills"},
+        "snapshots": {"decode", "pictures"},
         "evidence": {"decode", "points", "actions"},
         "record": set(named) - {"index", "record"},
     }

@@ -63,8 +63,8 @@ def test_randomized_path_matches_the_dense_paper_on_real_matrices(shared, random
         assert_matches_paper(np.load(path), 64)
 
 
-def test_randomized_path_matches_the_dense_paper_on_room(shared, randomized, tmp_path):
-    results = keyreel.summarize(shared / "room", tmp_path, method="uniform", k=1)
+def test_randomized_path_matches_the_dense_paper_on_room(room, randomized):
+    results = keyreel.open(room)
     for video in results.videos.video:
         assert_matches_paper(results.features(video).features.values, 100, 12)
 
@@ -244,8 +244,8 @@ def test_a_packed_matrix_is_unpacked_and_its_missing_values_are_no_numbers(
     found = keyreel.decompose(saved("whole"), rank=4).singular_value
     np.testing.assert_allclose(found, np.linalg.svd(values, compute_uv=False), rtol=1e-6)
     values[11] = np.nan
-    with pytest.raises(keyreel.KeyreelError, match="Row 11 holds NaN, a missing value"):
-        keyreel.decompose(saved("with a hole"))
+    found = keyreel.decompose(saved("with a hole"), rank=4).singular_value
+    np.testing.assert_allclose(found, np.linalg.svd(np.delete(values, 11, 0))[1], rtol=1e-6)
 
 
 def test_decompose_names_a_bad_value_and_a_bad_rank():

@@ -83,12 +83,8 @@ def evaluate(
 
         automatic = msgspec.structs.replace(summary, method="events")
         flat = tuple(trial for repeats in trials.values() for trial in repeats)
-        features = (
-            stage for stage in Plan.of(request).stages if stage.name not in ("keyframes", "stills")
-        )
-        plan = Plan(
-            request, (*features, Evaluation(automatic, flat, request.features_stage, by_path))
-        )
+        evaluation = Evaluation(automatic, flat, request.features_stage, by_path)
+        plan = Plan.of(request).leading_to(evaluation)
         jobs = [
             Job(source, plan) for source in dict.fromkeys(example.source for example in examples)
         ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from keyreel.core.errors import KeyreelError
 from keyreel.core.settings import ClusterSettings
 from keyreel.engine.jobs import Job, Outcome
+from keyreel.stages.custom.stage import Custom
 from keyreel.video import helper
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ def cluster_for(
 ) -> Iterator["Runner"]:
     """A runner whose workers reach `paths` and these jobs' sources."""
     matrices = [job.source.size for job in jobs if job.source.is_matrix]
-    summaries = (plan.request.summary for plan in {job.plan for job in jobs})
+    plans = {job.plan for job in jobs}
+    summaries = (plan.request.summary for plan in plans)
     heavy = heavy or any(each and each.features != "activity" for each in summaries)
     workers = settings.workers or os.cpu_count() or 1
     light = (
@@ -45,7 +47,9 @@ def cluster_for(
         with connect(settings, [*paths, *list(folders)[:_FOLDERS_CHECKED]], light=light) as runner:
             yield runner
     finally:
-        helper.close_idle()
+        # A helper that has imported a user's module would not see it change.
+        has_own = any(each.name == Custom.name for plan in plans for each in plan.stages)
+        helper.close_idle() if has_own else helper.close_idle_soon()
 
 
 def outcomes(runner: "Runner", jobs: Sequence[Job], progress: bool) -> Iterator[Outcome]:

@@ -90,7 +90,6 @@ def publish(
     tables_folder = "tables/" if tables.are_by_day(catalog) else ""
     if changed:
         _write_action_pages(catalog, out, hit_counts, tables_folder)
-    if changed:
         _write_list_of_days(out, whole.cards)
     _write_overview(
         catalog, out, whole, new=new, hit_counts=hit_counts, notices=notices, tables=tables_folder
@@ -132,6 +131,9 @@ def _write_list_of_days(out: str, cards: Sequence[Card]) -> None:
         (date, [(card.camera, pages.day_page(card.camera, date)) for card in found])
         for date, found in groupby(cards, lambda card: card.date)
     ]
+    if not days:
+        files.remove(f"{out}/days/index.html")
+        return
     files.write(f"{out}/days/index.html", pages.render("days.html", out=out, days=days).encode())
 
 

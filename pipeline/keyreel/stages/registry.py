@@ -69,6 +69,14 @@ class Plan:
         camera = msgspec.structs.replace(self.request.camera, quick=False)
         return Plan.of(replace(self.request, camera=camera))
 
+    def leading_to(self, last: Stage) -> "Plan":
+        """A stage of the caller's own, after only those that it needs."""
+        stages = [last]
+        for stage in reversed(self.stages):
+            if any(stage.name in each.needs for each in stages):
+                stages.insert(0, stage)
+        return replace(self, stages=tuple(stages))
+
     def needed_for(self, stored: Iterable[str], is_matrix: bool) -> Sequence[Stage]:
         """The stages that must run, given those whose tables are stored."""
         needed: list[Stage] = []

@@ -29,18 +29,24 @@ from keyreel.core.memory import reuse_freed_memory
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+_KEPT_S = 20.0  # after a call from Python, for the next one
+_closing: list[threading.Timer] = []
 _idle: "queue.SimpleQueue[_Helper]" = queue.SimpleQueue()
 _running: set["_Helper"] = set()
 
 
+def _environment() -> dict[str, str]:
+    return os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
 class _Helper:
     def __init__(self) -> None:
-        search_path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        self.environment = _environment()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | search_path,
+            env=self.environment,
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self._timed_out = False
@@ -90,14 +96,29 @@ class _Helper:
 
 def warm_up(count: int) -> None:
     """Start helpers early, so that their imports overlap the caller's."""
+    while _closing:
+        _closing.pop().cancel()
+    _close_outdated()
     for _ in range(count - len(_running)):
         _idle.put(_Helper())
+
+
+def _close_outdated() -> None:
+    """Those that were kept may have other keys or modules than a new one would."""
+    if any(each.environment != _environment() for each in list(_running)):
+        close_idle()
 
 
 def close_idle() -> None:
     with contextlib.suppress(queue.Empty):
         while True:
             _idle.get_nowait().close()
+
+
+def close_idle_soon() -> None:
+    _closing.append(timer := threading.Timer(_KEPT_S, close_idle))
+    timer.daemon = True
+    timer.start()
 
 
 @atexit.register
@@ -129,6 +150,8 @@ def stream(job: str, *arguments: object, timeout_s: float) -> Iterator[Any]:
 
 
 def _take_helper() -> _Helper:
+    if _closing:
+        _close_outdated()
     with contextlib.suppress(queue.Empty):
         while (helper := _idle.get_nowait()).process.poll() is not None:
             helper.close()

@@ -43,9 +43,18 @@ class Windows:
             last + self.cells
         ) * self.stride_s
 
-    def touching(self, span: Interval) -> range:
+    def touching(self, span: Interval, more: int = 0) -> range:
         first, last = (math.floor((edge - self.start_s) / self.stride_s) for edge in span)
-        return range(max(0, first - self.cells + 1), min(self.count, last + 1))
+        return range(max(0, first - self.cells + 1 - more), min(self.count, last + 1 + more))
+
+
+def _shared_downhill(penalties: Array, scores: Array) -> Array:
+    """The end of a movement has too few points to look strange, so it shares its middle's penalty."""
+    beside = np.pad(penalties, 1), np.pad(scores, 1, constant_values=-np.inf)
+    for side in (slice(None, -2), slice(2, None)):
+        theirs = beside[0][side] * (beside[1][side] > scores)
+        penalties = np.maximum(penalties, (beside[0][1:-1] + theirs) / 2)
+    return penalties
 
 
 def scan(
@@ -85,9 +94,10 @@ def scan(
         support.normalised(counts), points, crowded, from_tokens
     )
     if classifier.guard is not None:
-        window_scores = classifier.guard.applied(
+        guarded = classifier.guard.applied(
             window_scores, lambda at: found.descriptors[parts[at]], floor
         )
+        window_scores = window_scores - _shared_downhill(window_scores - guarded, window_scores)
     # No variant finds an action where nothing moves.
     window_scores = np.where(points > 0, window_scores, np.minimum(window_scores, -1))
 

@@ -60,7 +60,8 @@ class Searcher:
 
     def scan(self, span: Interval, actions: Sequence[str]) -> dict[str, tuple[range, Array, Rows]]:
         """For each action: the windows that touch the span, their scores, and its points' evidence."""
-        touched = {action: self.windows(action).touching(span) for action in actions}
+        # A window's score depends on its neighbours'.
+        touched = {action: self.windows(action).touching(span, 1) for action in actions}
         spans = [
             self.windows(action).span(which[0], which[-1]) for action, which in touched.items()
         ]
@@ -89,9 +90,10 @@ class Searcher:
             scores, evidence = search.scan(
                 found, words, classifier, windows, which, added, self.floor
             )
+            inner = windows.touching(span)
             results[action] = (
-                which,
-                scores,
+                inner,
+                scores[inner.start - which.start : inner.stop - which.start],
                 sliced(drawn | {"evidence": np.r_[evidence, more]}, own),
             )
         return results

@@ -36,8 +36,9 @@ def _write(context: Context, event: Event, box: Box) -> tuple[str, bytes]:
     if (image := cv2.imdecode(np.frombuffer(still, np.uint8), mode)) is None:
         return "", b""
     path = f"stills/{context.folder}/close-{fingerprint(event.frame, box)[:12]}.jpg"
-    content = cv2.imencode(".jpg", _around(image, box), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
-    files.write(f"{out}/{path}", content.tobytes())
+    if not files.exists(f"{out}/{path}"):
+        content = cv2.imencode(".jpg", _around(image, box), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+        files.write(f"{out}/{path}", content.tobytes(), durable=True)
     return path, look_of(image, box)
 
 

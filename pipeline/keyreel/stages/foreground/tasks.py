@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from keyreel.core.arrays import Array
+from keyreel.core.arrays import Array, runs
 from keyreel.core.columns import Column, State
 from keyreel.core.grid import CELLS, GRID
 from keyreel.core.steps import tasks
@@ -21,6 +21,7 @@ from keyreel.video import helper
 
 _WINDOW_ROWS, _HALO_ROWS = 300, 10
 _SKIPPED_STEP = 5  # one in so many rows that only repeat a picture shows the detector what is usual
+_DECODED_ROWS, _CONTEXT_ROWS = 3, 15  # but around so many that were decoded, all so many do
 _IN_HELPER_FROM_ROWS = 100
 _SCORE = Column(
     "score",
@@ -48,7 +49,11 @@ def _score(pictures: Table, rows: range, timeout_s: float) -> bytes:
     if (is_skipped := state == State.SKIPPED).any():
         if window.is_still(block["pixels"][(state <= State.SKIPPED) & _is_fresh(block["pixels"])]):
             return zlib.compress(found.data, 1)
-        seen[::_SKIPPED_STEP] |= is_skipped[::_SKIPPED_STEP]
+        is_kept = np.arange(len(state)) % _SKIPPED_STEP == 0
+        for first, stop in runs(seen):
+            if stop - first >= _DECODED_ROWS:
+                is_kept[max(0, first - _CONTEXT_ROWS) : stop + _CONTEXT_ROWS] = True
+        seen |= is_skipped & is_kept
     elif seen.mean() < 0.5:
         seen = state <= State.DAMAGED
     arguments = block["pixels"][seen], block["time"][seen]
