@@ -61,6 +61,11 @@ def moments(page, grid):
     return list(map(json.loads, texts))
 
 
+def hold_first_frame(page):
+    """The next Play goes to its moment and stays there, however busy the machine is."""
+    page.locator("video").evaluate("video => { video.play = async () => delete video.play }")
+
+
 def frame_on_show(page):
     """The number that `footage.numbered` drew on the frame that the video shows."""
     import cv2
@@ -69,6 +74,11 @@ def frame_on_show(page):
     from footage import number_in
 
     video = page.locator("video")
+    ready = (
+        "() => (video => video.readyState >= 2 && !video.seeking)(document.querySelector('video'))"
+    )
+    page.wait_for_function(ready)
+    page.wait_for_timeout(200)
     video.evaluate("video => { video.pause(); video.controls = false }")
     image = cv2.imdecode(np.frombuffer(video.screenshot(), np.uint8), cv2.IMREAD_COLOR)
     height, width = image.shape[:2]

@@ -1,4 +1,3 @@
-from browsing import moments
 from helpers import cli, table
 
 
@@ -13,7 +12,7 @@ def test_the_odd_visitor_comes_first_and_weather_gives_nothing(page, tmp_path):
     assert odd["started"].startswith("2026-05-06") and "03:12" in odd["started"]
     page.goto((tmp_path / "index.html").as_uri())
     assert page.locator("section.attention").count() == 0
-    assert moments(page, "#news")[0]["id"] == odd["event"]
+    assert page.locator("#news figure").first.get_attribute("data-id") == odd["event"]
     assert [row["started"][:10] for row in table(tmp_path / "hits.csv")] == [
         "2026-05-02",
         "2026-05-05",

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import keyreel
-from browsing import frame_on_show, moments, plainly_served
+from browsing import frame_on_show, hold_first_frame, moments, plainly_served
 from footage import copy_to, crossing, numbered, write_video
 from helpers import write_workflow
 from keyreel.api.output import write_to
@@ -163,9 +163,7 @@ def test_only_what_a_run_found_is_new_and_stays_so_until_another_finds_more(page
 def play_last(page, address):
     page.goto(address)
     page.locator("a.picture").last.click()
-    page.locator("video").evaluate(
-        "video => video.addEventListener('play', () => video.pause(), {once: true})"
-    )
+    hold_first_frame(page)
     page.get_by_role("button", name="Play").click()
 
 
@@ -180,7 +178,6 @@ def test_play_starts_at_the_right_frame_from_a_disk_and_from_a_server_that_canno
         for address in (f"{server}/out/{result.page}", (tmp_path / "out" / result.page).as_uri()):
             play_last(page, address)
             expect(page.locator("video")).to_be_visible()
-            page.wait_for_timeout(300)
             assert abs(frame_on_show(page) - result.keyframes[1].frame) <= 2
     page.locator("dialog [data-play]").focus()
     at = page.locator("video").evaluate("video => video.currentTime = video.currentTime + 0.5")

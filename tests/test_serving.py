@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import keyreel
 import servers
-from browsing import frame_on_show, served
+from browsing import frame_on_show, hold_first_frame, served
 from footage import copy_to, crossing, number_in, numbered, write_video
 from helpers import BIN, ROOT, cli, need, table, wait_until, write_workflow
 
@@ -54,12 +54,9 @@ def test_any_format_plays_from_the_right_frame(page, formats, name):
     address, results = formats
     page.goto(address + results[name].page)
     page.locator("a.picture").last.click()
-    page.locator("video").evaluate(
-        "video => video.addEventListener('play', () => video.pause(), {once: true})"
-    )
+    hold_first_frame(page)
     page.keyboard.press("Enter")
     expect(page.locator("video")).to_be_visible()
-    page.wait_for_timeout(300)
     assert abs(frame_on_show(page) - results[name].keyframes[1].frame) <= 2
 
 

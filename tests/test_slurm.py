@@ -30,26 +30,25 @@ JobCompLoc={folder}/jobs.txt
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
-# One minute is Slurm's shortest walltime. Slow reading makes the work outlast it on any machine.
+# One minute is Slurm's shortest walltime. On any machine, this file then outlasts the first job.
 SLOW_READING = """
-import sys, time
-if "keyreel.video.helper" in sys.orig_argv:
+import os, sys, time
+if "keyreel.video.helper" in sys.orig_argv and os.environ.get("SLURM_JOB_ID") == "1":
     import av
-    def slowly(*arguments, open=av.open, **options):
-        time.sleep(1.5)
-        return open(*arguments, **options)
+    def slowly(path, *arguments, open=av.open, **options):
+        time.sleep(600 * path.endswith("slow.mp4"))
+        return open(path, *arguments, **options)
     av.open = slowly
 """
-VIDEOS = 18
 
 
-def test_workers_are_replaced_at_their_walltime(clip, tmp_path):
+def run_on_slurm(workflow, workers):
+    """With a walltime of one minute. Returns the folder of Slurm's logs."""
     need(
         os.geteuid() == 0 and all(map(shutil.which, ("slurmctld", "slurmd", "sbatch", "ip"))),
         "root, iproute2 and Slurm",
     )
-    copy_to(clip, *(tmp_path / f"footage/{number}.mp4" for number in range(VIDEOS)))
-    (folder := tmp_path / "slurm").mkdir()
+    (folder := workflow.with_name("slurm")).mkdir()
     host = socket.gethostname().partition(".")[0]
     (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
     (folder / "sitecustomize.py").write_text(SLOW_READING)
@@ -59,7 +58,7 @@ def test_workers_are_replaced_at_their_walltime(clip, tmp_path):
         ip route add default dev here
         slurmctld -D & slurmd -D &
         until sinfo --noheader | grep idle; do sleep 0.2; done
-        {BIN}/python {ROOT}/cluster/slurm.py {write_workflow(tmp_path)} 1 1 > said 2>&1
+        {BIN}/python {ROOT}/cluster/slurm.py {workflow} {workers} 1 > said 2>&1
     """
     path = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
     slurm = servers.start(
@@ -74,7 +73,13 @@ def test_workers_are_replaced_at_their_walltime(clip, tmp_path):
     finally:
         servers.stop(slurm)
     assert status == 0, "".join(each.read_text() for each in (folder / "log", *folder.glob("said")))
-    assert [row["keyframes"] for row in table(tmp_path / "review/videos.csv")] == ["2"] * VIDEOS
+    return folder
+
+
+def test_a_worker_is_replaced_at_its_walltime(clip, tmp_path):
+    copy_to(clip, *(tmp_path / f"footage/{name}.mp4" for name in ("a", "b", "slow")))
+    folder = run_on_slurm(write_workflow(tmp_path, "\n[cluster]\ntimeout_s = 300"), 1)
+    assert [row["keyframes"] for row in table(tmp_path / "review/videos.csv")] == ["2"] * 3
     assert "Traceback" not in (folder / "said").read_text()
     assert len(list(folder.glob("slurm-*.out"))) >= 2
     assert "TIMEOUT" not in (folder / "jobs.txt").read_text()

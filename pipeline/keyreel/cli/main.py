@@ -164,6 +164,7 @@ def _stop(number: int, frame: object) -> None:
 def main() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # workers are the parallelism
+    os.environ.setdefault("JOBLIB_MULTIPROCESSING", "0")  # it warns where /dev/shm is missing
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a name's letters
