@@ -1,6 +1,7 @@
 """Keyreel beside its peers: whole process, cold store, default settings."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -118,17 +119,20 @@ def zarr_python(repeats: int) -> None:
 
 
 def scaling(repeats: int) -> None:
-    clips = material.copies(material.looped(material.busy(), 4), 120, fresh("clips"))
-    video = material.busy(300)
+    cores = len(os.sched_getaffinity(0))
+    video = material.busy(600 if cores > 2 else 300)
+    clips = material.copies(material.busy(10), 12 * cores, fresh("clips"))
     cases = {
-        "one 5-minute video": lambda count: _summarize(video, "--workers", count),
-        "120 clips of 4 s": lambda count: _summarize(clips, "--workers", count),
-        # Virtual cores that share hardware do not double even this.
-        "decoding alone": lambda count: timed(["taskset", "-c", f"0-{count - 1}", *_DECODE, video]),
+        video.name: [*KEYREEL, "summarize", video, "-o", "out"],
+        f"{12 * cores} clips of 10 s": [*KEYREEL, "summarize", clips, "-o", "out"],
+        # Virtual cores that share hardware do not scale even this.
+        f"decoding {video.name} alone": [*_DECODE, video],
     }
-    for title, case in cases.items():
-        runs = {f"{count} workers": partial(case, count) for count in (2, 1)}
-        show_race(f"Scaling: {title}", in_turn(runs, repeats))
+    counts, rows = sorted({1, min(4, cores), cores}), []
+    for title, command in cases.items():
+        runs = {n: partial(timed, ["taskset", "-c", f"0-{n - 1}", *command]) for n in counts}
+        rows.append([title, *(each.seconds for each in in_turn(runs, repeats).values())])
+    show("Seconds, by cores", ["", *counts], rows)
 
 
 def start_up(repeats: int) -> None:

@@ -139,8 +139,9 @@ function drawTimeline(wanted) {
   for (const { camera, ticks: [began, ended, marks] } of days.filter((day) => day.ticks[1] > start && day.ticks[0] < end)) {
     const tick = (ended - began) / marks.length;
     for (const { 0: run, index } of marks.matchAll(/([0-3])\1*/g)) {
+      if (began + index * tick >= end) break;
       const className = ["quiet", "event", "hit", "unusual"][run[0]];
-      rows.get(camera).append(element("i", { className, style: `left:${percent(began + index * tick)};width:${percent(start + run.length * tick)};z-index:${run[0]}` }));
+      rows.get(camera).append(element("i", { className, style: `--from:${percent(began + index * tick)};width:${percent(start + run.length * tick)};z-index:${run[0]}` }));
     }
   }
   const focused = document.activeElement.ariaLabel;

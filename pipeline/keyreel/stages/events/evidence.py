@@ -20,7 +20,7 @@ _TEXT_SHARE = 0.8
 def of_all(tracks: list[Array], times: Array) -> list[float]:
     """For tracks in order of their first rows. Weather comes in numbers, so a lone dart counts too."""
     found = list(map(of, tracks))
-    faint = [n for n, track in enumerate(tracks) if found[n] < 1 and not _is_text(track)]
+    faint = [n for n, track in enumerate(tracks) if found[n] < 1 and not is_text(track)]
     starts = times[[int(tracks[n][0, ROW]) for n in faint]]
     company = np.searchsorted(starts, starts + _ALONE_S) - np.searchsorted(
         starts, starts - _ALONE_S
@@ -31,17 +31,17 @@ def of_all(tracks: list[Array], times: Array) -> list[float]:
     return found
 
 
-def _is_text(track: Array) -> bool:
+def is_text(track: Array) -> bool:
     middle = (track[:, TOP] + track[:, BOTTOM]) / 2 / GRID[0]
-    is_text = (track[:, BOTTOM] - track[:, TOP] <= _TEXT_CELLS) & (
+    is_thin = (track[:, BOTTOM] - track[:, TOP] <= _TEXT_CELLS) & (
         np.abs(middle - 0.5) > 0.5 - TEXT_BAND
     )
-    return bool(is_text.mean() > _TEXT_SHARE and np.ptp(track[:, X]) <= TEXT_COLUMNS)
+    return bool(is_thin.mean() > _TEXT_SHARE and np.ptp(track[:, X]) <= TEXT_COLUMNS)
 
 
 def of(track: Array) -> float:
     """1 or more is enough: one strong sighting, much stirring in one place, or a steady path."""
-    if _is_text(track):  # digits change one after another, which is a little like a path
+    if is_text(track):  # digits change one after another, which is a little like a path
         return _steadiness(track) / 2
     mass = track[:, MASS]
     stirring = (mass - _SPECK_MASS).clip(min=0).sum() / _TOTAL_MASS

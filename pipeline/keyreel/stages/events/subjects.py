@@ -59,7 +59,13 @@ class Subject:
 def subjects(tracks: list[Array], times: Array, look: Look, needed: float) -> list[Subject]:
     """In order of their first rows. `needed` is the evidence that makes a subject."""
     pieces = list(map(Subject, tracks, evidence.of_all(tracks, times)))
-    pieces = [each for each in pieces if each.evidence >= _WORTH_JOINING * needed]
+    # A clock's digits must not become the head or the shadow of someone who passes below them.
+    pieces = [
+        each
+        for each in pieces
+        if each.evidence >= _WORTH_JOINING * needed
+        and (each.evidence >= needed or not evidence.is_text(each.blobs))
+    ]
     # Twice, because a head and feet may only prove to be one body when each has all its pieces.
     for _ in range(2):
         pieces = [each for each in _joined(pieces, times, look, needed) if each.evidence >= needed]
