@@ -10,6 +10,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 BIN = Path(sys.executable).parent
+KILLS = int(os.environ.get("KEYREEL_KILLS", 6))
+"""Set it to 50 or more for the full run."""
 
 
 def need(present, what):

@@ -29,6 +29,7 @@ from keyreel.sources import workflow as workflows
 from keyreel.sources.workflow import Workflow
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
+from keyreel.store import runs
 from keyreel.store.catalog import Catalog
 
 _log = logging.getLogger("keyreel")
@@ -91,8 +92,10 @@ def run(
                     output.notices.append(failure)
                     _log.info("%s", failure)
                 if failures:  # for `status`
-                    output.catalog.finish_run(
-                        output.run, msgspec.json.encode(record, enc_hook=str).decode()
+                    runs.finish(
+                        output.catalog,
+                        output.run,
+                        msgspec.json.encode(record, enc_hook=str).decode(),
                     )
             _log.info("Finished: %s", words.tally(Counts.of(new)))
         problems = [

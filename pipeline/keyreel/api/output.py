@@ -25,7 +25,7 @@ from keyreel.review import pages, publish
 from keyreel.review.cards import Counts
 from keyreel.review.days import Day
 from keyreel.review.tables import TABLES
-from keyreel.store import catalog_files, root
+from keyreel.store import catalog_files, root, runs
 from keyreel.store.catalog_files import OpenCatalog
 from keyreel.store.lock import LOCK_NAME, locked
 
@@ -47,7 +47,7 @@ class Output:
         self.catalog, self.commit = opened.catalog, opened.commit
         self._began, self._clock = datetime.now(UTC), time.monotonic()
         self.log = f"runs/{self._began:%Y%m%dT%H%M%S.%fZ}.log" if command == "run" else ""
-        self.run = self.catalog.begin_run(command, self._began, self.log)
+        self.run = runs.begin(self.catalog, command, self._began, self.log)
         self.commit()
         # What a stopped run finished has not been shown to anyone yet, so it is news too.
         self._unannounced = {key for key, is_news in self.catalog.unpublished().items() if is_news}
@@ -196,7 +196,7 @@ class Output:
         }
         summary = record | {"removed": self.removed, "videos": videos}
         files.write(f"{self.out}/summary.json", msgspec.json.encode(summary, enc_hook=str))
-        self.catalog.finish_run(self.run, msgspec.json.encode(record, enc_hook=str).decode())
+        runs.finish(self.catalog, self.run, msgspec.json.encode(record, enc_hook=str).decode())
         return record
 
 

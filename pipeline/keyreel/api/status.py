@@ -9,6 +9,7 @@ from keyreel.core import files
 from keyreel.core.errors import KeyreelError, plain_errors
 from keyreel.migration import outputs
 from keyreel.review import publish
+from keyreel.store import runs
 from keyreel.store.catalog import Catalog
 
 
@@ -16,11 +17,11 @@ def status(out: files.PathLike) -> dict[str, Any]:
     """The last run and what needs attention. It takes no lock, so it works during a run."""
 
     def report(catalog: Catalog) -> dict[str, Any]:
-        if not (last := catalog.last_finished_run()[1]):
+        if not (last := runs.last_finished(catalog)[1]):
             raise KeyreelError(
                 f"No run has finished in {opened.out}. Wait for it, or run it again."
             )
-        whole, log = publish.overview(catalog), catalog.unfinished_log()
+        whole, log = publish.overview(catalog), runs.unfinished_log(catalog)
         return {
             "last_run": last,
             "unfinished": log and f"{opened.out}/{log}",

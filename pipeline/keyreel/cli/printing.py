@@ -54,8 +54,9 @@ def finish(results: "Results") -> NoReturn:
     from keyreel.migration import outputs
     from keyreel.review import words
     from keyreel.review.cards import Counts
+    from keyreel.store import runs
 
-    _, summary = outputs.read(results.out, lambda catalog: catalog.last_finished_run())
+    _, summary = outputs.read(results.out, runs.last_finished)
     broken = {alarm["camera"] for alarm in summary["cameras"] if alarm["kind"] == "broken"}
     problems = [r for r in results.problems if r.camera not in broken or r.status != "failed"]
     for result in problems[:_PROBLEMS_SHOWN]:

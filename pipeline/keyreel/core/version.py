@@ -1,5 +1,5 @@
 """The release, and the versions of what it writes."""
 
-VERSION = "0.2.0.dev0"
+VERSION = "0.2.0"
 STORE_FORMAT = 2
 MODEL_FORMAT = 2

@@ -11,7 +11,8 @@ from dask.delayed import Delayed
 from keyreel.core.arrays import Rows, joined, row_count, sliced
 from keyreel.core.columns import TIMELINE
 from keyreel.core.picture import Descriptor
-from keyreel.core.records import Footage, Shortcuts, SpanReport, merged
+from keyreel.core.records import Footage, merged
+from keyreel.core.shortcuts import Shortcuts, SpanReport
 from keyreel.core.steps import Steps, keep, task, tasks
 from keyreel.core.timing import timed
 from keyreel.stages.base import FrameStage, Inputs, Stage

@@ -19,6 +19,7 @@ from keyreel.core.clock import zone
 from keyreel.core.naming import Naming
 from keyreel.core.records import Clock, ClockSource, Event, Problem, Recording, event_id
 from keyreel.core.version import STORE_FORMAT
+from keyreel.store import runs
 from keyreel.store.catalog import Catalog, Recap
 from keyreel.store.root import check_format
 
@@ -71,10 +72,10 @@ def load(out: str, catalog: Catalog) -> list[str]:
         for name, hashes in (_read(f"{out}/ledger/tables.json") or {}).items():
             catalog.set(f"hashes of {name}.csv", " ".join(hashes))
     if last_run:
-        run = catalog.begin_run(
-            "run" if nightly else "summarize", datetime.fromisoformat(last_run["began"])
+        run = runs.begin(
+            catalog, "run" if nightly else "summarize", datetime.fromisoformat(last_run["began"])
         )
-        catalog.finish_run(run, msgspec.json.encode(last_run).decode())
+        runs.finish(catalog, run, msgspec.json.encode(last_run).decode())
     return notices
 
 

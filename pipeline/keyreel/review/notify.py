@@ -13,6 +13,7 @@ from keyreel.core.fingerprint import fingerprint
 from keyreel.review import digest_files, news, publish, words
 from keyreel.review.cards import Counts
 from keyreel.sources.workflow import NotifySettings
+from keyreel.store import runs
 from keyreel.store.catalog import Catalog
 
 _KEPT_LINES = 200
@@ -29,7 +30,7 @@ def prepare(catalog: Catalog, settings: NotifySettings) -> None:
     """Before a run's work, note where each new address begins, so that a stopped run is sent too."""
     for url in settings.urls:
         if catalog.get(_key(url)) is None:
-            _keep(catalog, url, _Outbox(catalog.last_finished_run()[0]))
+            _keep(catalog, url, _Outbox(runs.last_finished(catalog)[0]))
 
 
 def send(

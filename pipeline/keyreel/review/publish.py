@@ -15,7 +15,7 @@ from keyreel.review import feed, moments, news, pages, tables, words
 from keyreel.review.alarms import Alarm, alarms
 from keyreel.review.cards import LISTED, Card, Counts, card_of, ids_of
 from keyreel.review.days import Day
-from keyreel.store import root
+from keyreel.store import root, runs
 from keyreel.store.catalog import Catalog
 
 _DAYS_IN_FULL = 120
@@ -55,7 +55,7 @@ def overview(catalog: Catalog) -> Overview:
     return Overview(
         cards,
         Counts.total([card.counts for card in cards]),
-        alarms(cards, catalog.last_nightly_run(), catalog.dismissed()),
+        alarms(cards, runs.last_nightly(catalog), catalog.dismissed()),
         sorted(catalog.with_ids(problems), key=lambda each: _WORST_FIRST.index(each.status)),
         sum(card.problem_count for card in cards),
     )
@@ -105,10 +105,10 @@ def publish(
 
 def _write_overview(catalog: Catalog, out: str, whole: Overview, **values: object) -> None:
     """What is new stays so until a run finds something newer."""
-    last = catalog.last_finished_run()[0]
+    last = runs.last_finished(catalog)[0]
     if has_news := any(part.run > last for card in whole.cards for part in card.parts):
         catalog.set("new since", last)
-    since, (began, is_nightly) = catalog.get("new since", -1), catalog.last_reading()
+    since, (began, is_nightly) = catalog.get("new since", -1), runs.last_reading(catalog)
     page = pages.render(
         "index.html",
         out=out,

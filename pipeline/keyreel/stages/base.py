@@ -10,7 +10,8 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from keyreel.core.columns import Column
-from keyreel.core.records import Recording, Source, SpanReport, merged
+from keyreel.core.records import Recording, Source, merged
+from keyreel.core.shortcuts import SpanReport
 from keyreel.stages.request import Request
 
 if TYPE_CHECKING:

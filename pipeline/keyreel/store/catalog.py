@@ -4,7 +4,6 @@ import contextlib
 import errno
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -392,43 +391,6 @@ class Catalog:
     def remove_recap(self, path: str) -> None:
         self.change("DELETE FROM recaps WHERE path = ?", path)
         self.mark_unused([path])
-
-    # Runs
-
-    def begin_run(self, command: str, began: datetime, log: str = "") -> int:
-        number = int(self.query("SELECT coalesce(max(id), 0) + 1 FROM runs")[0][0])
-        self.change(
-            "INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", number, command, began.isoformat(), log
-        )
-        return number
-
-    def finish_run(self, number: int, record: str) -> None:
-        self.change("UPDATE runs SET record = ? WHERE id = ?", record, number)
-
-    def last_finished_run(self) -> tuple[int, dict[str, Any]]:
-        """Its id and its record; 0 and nothing if there is none."""
-        found = self.query(
-            "SELECT id, record FROM runs WHERE record NOT NULL ORDER BY id DESC LIMIT 1"
-        )
-        return (found[0][0], msgspec.json.decode(found[0][1])) if found else (0, {})
-
-    def last_nightly_run(self) -> float:
-        """When it began, in Unix seconds; 0 if there was none."""
-        found = self.query("SELECT began FROM runs WHERE command = 'run' ORDER BY id DESC LIMIT 1")
-        return datetime.fromisoformat(found[0][0]).timestamp() if found else 0.0
-
-    def last_reading(self) -> tuple[datetime, bool]:
-        """When the latest run that looked for footage began, and whether it was a nightly one."""
-        order = "command IN ('run', 'summarize', 'search') DESC, id DESC"
-        ((began, command),) = self.query(
-            f"SELECT began, command FROM runs ORDER BY {order} LIMIT 1"
-        )
-        return datetime.fromisoformat(began), command == "run"
-
-    def unfinished_log(self) -> str | None:
-        """The log of the latest run, if that is going on or was stopped."""
-        found = self.query("SELECT record, log FROM runs ORDER BY id DESC LIMIT 1")
-        return found[0][1] if found and found[0][0] is None and found[0][1] else None
 
 
 def _own_paths(recording: Recording) -> set[str]:

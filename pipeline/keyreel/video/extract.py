@@ -8,7 +8,7 @@ import numpy as np
 from keyreel.core.arrays import Array, Rows, runs
 from keyreel.core.columns import TIMELINE, State
 from keyreel.core.picture import BLANK, Descriptor, Picture, Row, Size
-from keyreel.core.records import Shortcuts, SpanReport
+from keyreel.core.shortcuts import Shortcuts, SpanReport
 from keyreel.video.frames import Decoder
 from keyreel.video.index import PacketRun, typical_step
 from keyreel.video.skipping import SkippingDecoder

@@ -9,7 +9,8 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.picture import Descriptor
-from keyreel.core.records import Footage, Interval, Shortcuts
+from keyreel.core.records import Footage, Interval
+from keyreel.core.shortcuts import Shortcuts
 from keyreel.video import index
 
 _FULL_HD = 1920 * 1080

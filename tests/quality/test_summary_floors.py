@@ -1,0 +1,36 @@
+"""Summaries of real footage."""
+
+import shutil
+
+import pytest
+
+import keyreel
+from helpers import assert_events, table, times_of
+
+
+def test_lobby_shows_each_visitor_and_never_the_empty_room(shared, tmp_path):
+    (result,) = keyreel.summarize(shared / "lobby", tmp_path).results
+    assert_events(
+        times_of(result),
+        [
+            (float(row["start_s"]), float(row["end_s"]))
+            for row in table(shared / "lobby/segments.csv")
+        ],
+    )
+    assert len(result.events) == 6 and len(result.keyframes) <= 12
+
+
+@pytest.mark.parametrize(("name", "floor", "even"), [("room", 80, 65), ("matrices", 92, 79)])
+def test_independence_ratio(shared, tmp_path, name, floor, even, room):
+    store = shutil.copytree(room / "store", tmp_path / "store")
+    found = keyreel.evaluate(shared / name / "segments.csv", store=store)["methods"]
+    assert found["events"]["ir"] >= floor
+    assert found["uniform"]["ir"] == pytest.approx(even, abs=1)
+    assert found["random"]["ir"] < found["uniform"]["ir"]
+
+
+def test_real_outdoor_scenes_show_every_subject_and_no_weather(shared, tmp_path):
+    segments = table(shared / "scenes/segments.csv")
+    for result in keyreel.summarize(shared / "scenes", tmp_path).results:
+        rows = (row for row in segments if row["video"] == result.video)
+        assert_events(times_of(result), [(float(r["start_s"]), float(r["end_s"])) for r in rows])

@@ -1,0 +1,1 @@
+// `keyreel serve` answers with its own script in place of this one.
