@@ -17,6 +17,7 @@ from keyreel.core.errors import KeyreelError
 from keyreel.stages.vision.weights import Weights
 
 _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # ImageNet's
+_GPU_BYTES = 2 << 30  # free, so that those who load at the same moment fit too
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _TIMM_TO_TRANSFORMERS = (
     (r"model\.conv1\.", "model.embedder.embedder.convolution."),
@@ -57,7 +58,9 @@ def _run(network: Any, images: Sequence[Array]) -> Any:
     pixels = torch.from_numpy((np.stack(images) / np.float32(255) - _MEAN) / _SPREAD)
     more = {"interpolate_pos_encoding": True} if network.config.model_type == "vit" else {}
     with torch.inference_mode():
-        return network(pixel_values=pixels.permute(0, 3, 1, 2).to(network.device), **more)
+        return network(
+            pixel_values=pixels.permute(0, 3, 1, 2).to(network.device, network.dtype), **more
+        )
 
 
 @functools.lru_cache(maxsize=2)
@@ -95,7 +98,16 @@ def _loaded(kind: Any, weights: Weights, folder: str | None, **options: Any) -> 
         network, report = kind.from_pretrained(folder, output_loading_info=True, **options)
         if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
             raise ValueError(f"its weights lack {missing[0]}")
-    return network.float().eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    return _placed(network.float().eval())
+
+
+def _placed(network: Any) -> Any:
+    """Workers share a GPU until it is full. On a CPU that has bfloat16, that is twice as fast."""
+    with contextlib.suppress(RuntimeError):  # no room even to ask
+        if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > _GPU_BYTES:
+            return network.to("cuda")
+    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16")
+    return network.to("cpu", torch.bfloat16 if has_bfloat16 else torch.float32)
 
 
 @contextlib.contextmanager
