@@ -189,7 +189,7 @@ def test_what_cannot_start_exits_with_2_and_a_remedy(clip, tmp_path):
         ([clip, "-o", "out", "--method", "salientsvd"], "did you mean 'salient-svd'"),
         ([clip, "-o", "out", "-k", 0], "k = 0"),
         ([clip, "-o", "out", "--ignore", "0,0,1,1"], "Leave something to watch"),
-        ([clip, "-o", "out", "--ignore", "0,0,640,80"], "<= 1.0"),
+        ([clip, "-o", "out", "--ignore", "0,0,640,80"], "shares of the picture"),
         (["s3://key:secret@bucket/x", "-o", "out"], "must hold no keys"),
         (["rtsp://127.0.0.1/live", "-o", "out"], "rtsp:// addresses are not read"),
     ]

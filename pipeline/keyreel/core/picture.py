@@ -51,7 +51,7 @@ class Picture:
         """Colour as a (height, width, 3) uint8 array, from 0 to 255."""
         luma, blue, red = (self.plane(index, size) for index in range(3))
         rgb = cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
-        return rgb if self.full_range or not stretched else cv2.LUT(rgb, _STRETCHED)
+        return rgb if self.full_range or not stretched else to_full_range(rgb)
 
 
 BLANK = Picture((np.zeros((2, 2), np.uint8), *[np.full((2, 2), 128, np.uint8)] * 2))  # type: ignore[arg-type]
@@ -116,3 +116,8 @@ class Descriptor(Protocol):
 
     def start(self, size: Size) -> Describer:
         """Begin a run of pictures from a video of this upright size."""
+
+
+def to_full_range(image: Array) -> Array:
+    """From video's usual levels, in which black and white are 16 and 235."""
+    return cv2.LUT(image, _STRETCHED)

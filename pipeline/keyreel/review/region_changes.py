@@ -14,7 +14,7 @@ from keyreel.core import files, regions
 from keyreel.core.captions import Caption
 from keyreel.core.clock import unix_time, wall_seconds
 from keyreel.core.errors import DamagedStoreError, KeyreelError, VideoError
-from keyreel.core.picture import fit
+from keyreel.core.picture import fit, to_full_range
 from keyreel.core.records import Box, Recording, merged
 from keyreel.review import footage
 from keyreel.stages.snapshots import changes, snapshot
@@ -179,4 +179,4 @@ def _enlarged(recording: Recording, shot: snapshot.Snapshot) -> bytes:
     image = cv2.resize(
         shot.decoded(), fit(recording.size, _SHOWN_PIXELS), interpolation=cv2.INTER_CUBIC
     )
-    return cv2.imencode(".jpg", image)[1].tobytes()
+    return cv2.imencode(".jpg", to_full_range(image))[1].tobytes()

@@ -83,10 +83,23 @@ const viewer = (() => {
         : `The browser cannot play this ${moment.codec} file${isOnDisk ? ", if it is still there" : ""}. Use keyreel serve, or open ${where}`;
     }
     // A file's stamps need not start at 0, and browsers differ in whether they count from there.
-    const origin = Math.max(video.currentTime, video.duration - moment.duration > moment.origin / 2 ? moment.origin : 0);
+    const origin = video.currentTime > 0 || video.duration - moment.duration > moment.origin / 2 ? moment.origin : 0;
     const isSame = video.duration > moment.duration - 1 && video.videoWidth * moment.size[1] - video.videoHeight * moment.size[0] < 1e4;
     if (!isSame) return `${moment.path} now holds other footage.`;
-    video.currentTime = origin + moment.from;
+    if (!(await seek(origin + moment.from))) return `The browser cannot seek in this file. Use keyreel serve, or open ${where}`;
+  }
+
+  // Where stamps start late, Chromium learns the end of an MP4 only as it reads, and seeks no further.
+  async function seek(time) {
+    const mine = turn;
+    for (let end = -1; video.duration > end && mine === turn; ) {
+      end = video.duration;
+      video.currentTime = time;
+      await new Promise((resolve) => (video.onseeked = video.onerror = video.onemptied = resolve));
+      if (Math.abs(video.currentTime - time) < 0.5) return true;
+      say("Finding the moment…");
+    }
+    return false;
   }
 
   async function play() {

@@ -10,6 +10,7 @@ from keyreel.core.arrays import Array, runs
 from keyreel.stages.events.subjects import Look
 
 _EDGE = 0.06  # step of log luminance between neighbouring cells
+_EDGE_LEVELS = 6.0  # of grey, which is an edge too, however bright the picture
 _FEWEST_EDGES = 60
 _KEPT = 0.5  # of an edge's own strength, by which it may differ
 _STEADY_SHARE, _OTHER_VIEW_SHARE = 0.5, 0.33  # of the edges, that are kept
@@ -27,9 +28,10 @@ class Turn:
 def kept_edges(before: Array, after: Array) -> Array:
     """The share of edges that pictures have in common; NaN where one of them has too few to tell."""
     first, second = _edges(before), _edges(after)
-    shares = []
+    shares, usual = [], np.minimum(*(each.mean(axis=(-2, -1)) for each in (before, after)))
+    faintest = np.minimum(_EDGE, _EDGE_LEVELS / (usual + 16))[..., None]
     for own, other in ((first, second), (second, first)):
-        is_edge = np.abs(own) > _EDGE
+        is_edge = np.abs(own) > faintest
         count = is_edge.sum(axis=-1)
         kept = (
             is_edge & (own * other > _KEPT * own * own) & (np.abs(other) < np.abs(own) / _KEPT)
