@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f cluster/docker/Dockerfile -t keyreel .
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY pyproject.toml constraints.txt README.md /source/
 COPY pipeline /source/pipeline
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[s3,cluster]" \
