@@ -2,6 +2,7 @@
 
 import compileall
 import itertools
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -45,9 +46,10 @@ def in_pieces(video: Path, folder: Path) -> None:
 
 
 def peer(name: str) -> Path:
-    home = WORK / "peers" / name
+    """Set PEER_PYTHON to an older Python if a peer's NumPy has no wheel for this one."""
+    home, python = WORK / "peers" / name, os.environ.get("PEER_PYTHON", sys.executable)
     if not (home / "bin" / name).exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([python, "-m", "venv", home], check=True)
         subprocess.run([home / "bin/pip", "install", "--quiet", _PEERS[name]], check=True)
     return home / "bin" / name
 

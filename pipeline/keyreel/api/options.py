@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypedDict, TypeVar, get_type_hints
+from typing import Any, Literal, TypedDict, get_type_hints
 
 import msgspec
 
@@ -17,7 +17,6 @@ from keyreel.core.settings import (
     VisionSettings,
 )
 
-F = TypeVar("F", bound=Callable[..., Any])
 SETTINGS = (
     SummarySettings,
     CameraSettings,
@@ -86,7 +85,7 @@ class SummaryOptions(EvaluationOptions, total=False):
     recap: Literal["video", "day"] | None
 
 
-def shows_settings(options: type) -> Callable[[F], F]:
+def shows_settings[F: Callable[..., Any]](options: type) -> Callable[[F], F]:
     """Spell out a function's `**options` in its signature and its docstring."""
 
     def decorate(function: F) -> F:

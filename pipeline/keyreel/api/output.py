@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -32,7 +32,6 @@ from keyreel.store.lock import LOCK_NAME, locked
 if TYPE_CHECKING:
     from keyreel.engine.runner import Runner
 
-T = TypeVar("T")
 _log = logging.getLogger("keyreel")
 _COMMIT_EVERY_S = 2.0
 _COMMITTING_SHARE = 0.05  # of the time, at most: on S3 a commit uploads the whole catalog
@@ -211,7 +210,7 @@ def _warn_of_unused_patterns(jobs: Sequence[Job]) -> None:
             )
 
 
-def write_to(out: str, store: str | None, command: str, work: Callable[[Output], T]) -> T:
+def write_to[T](out: str, store: str | None, command: str, work: Callable[[Output], T]) -> T:
     """Do the work on the locked output and store. However it ends, what it finished is kept."""
     with plain_errors():
         refuse_foreign(out)

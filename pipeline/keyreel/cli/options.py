@@ -1,15 +1,13 @@
 """Command-line options made from the settings, so that each is declared once."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
 from msgspec import inspect
 
 from keyreel.core.settings import OFFSETS, Settings
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _RegionType(click.ParamType[tuple[float, ...]]):
@@ -37,7 +35,9 @@ def _kind(described: inspect.Type) -> dict[str, Any]:
     return {"type": plain.get(type(described), str)}
 
 
-def settings_options(*kinds: type[Settings], without: tuple[str, ...] = ()) -> Callable[[F], F]:
+def settings_options[F: Callable[..., Any]](
+    *kinds: type[Settings], without: tuple[str, ...] = ()
+) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         described: Any = inspect.multi_type_info(kinds)
         for field in reversed(
@@ -76,7 +76,7 @@ as_json = click.option(
 REGION = _RegionType()
 
 
-def when(command: F) -> F:
+def when[F: Callable[..., Any]](command: F) -> F:
     """The options that name a camera and a time."""
     for flags, metavar, about in (
         (["--to"], "TIME", "Only up to this time. A date alone is its first moment."),
@@ -87,7 +87,7 @@ def when(command: F) -> F:
     return command
 
 
-def store(default: str) -> Callable[[F], F]:
+def store[F: Callable[..., Any]](default: str) -> Callable[[F], F]:
     return click.option(
         "--store", metavar="PATH", help=f"Where features are kept.  [default: {default}]"
     )

@@ -1,13 +1,13 @@
 """Arrays by column name, and small helpers for them."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Rows: TypeAlias = dict[str, Array]
+type Array = NDArray[Any]
+type Rows = dict[str, Array]
 """Arrays by column name, all of the same length."""
 
 

@@ -9,7 +9,7 @@ def check_zone(timezone: str) -> None:
     """Raise ValueError, with the remedy, if it cannot be used."""
     try:
         ZoneInfo(timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"unknown timezone '{timezone}': use a name such as Europe/Oslo") from None
 
 

@@ -98,7 +98,7 @@ def read(path: str) -> bytes | None:
             return bytes(bucket_system().cat_file(path))
         with open(path, "rb") as file:
             return file.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 
@@ -191,7 +191,7 @@ def names_in(folder: str) -> list[str]:
     """The names directly under a folder; none if it does not exist."""
     try:
         paths = bucket_system().ls(folder) if is_remote(folder) else os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
     return sorted(os.path.basename(path) for path in paths)
 

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
-Point: TypeAlias = tuple[float, float, float, float, float]
+type Point = tuple[float, float, float, float, float]
 """A time in seconds, and a box as shares of the picture."""
 LONGEST_STAY_S = 300.0
 HIDDEN_S = 2.5

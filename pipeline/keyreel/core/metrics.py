@@ -22,7 +22,8 @@ def correlation(true_hits: Array, hits: Array, positives: float, total: float) -
 
 
 def matthews(truth: Array, detected: Array) -> float:
-    return float(correlation((truth & detected).sum(), detected.sum(), truth.sum(), len(truth)))
+    true_hits = np.asarray((truth & detected).sum())
+    return float(correlation(true_hits, detected.sum(), truth.sum(), len(truth)))
 
 
 def average_precision(truth: Array, scores: Array) -> float:

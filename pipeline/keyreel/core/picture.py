@@ -1,7 +1,7 @@
 """A decoded frame as descriptors see it: upright, and scaled on demand."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from keyreel.core.arrays import Array
 from keyreel.core.columns import Column
 
-Size: TypeAlias = tuple[int, int]
+type Size = tuple[int, int]
 """Width and height."""
-Row: TypeAlias = dict[str, Array | float]
+type Row = dict[str, Array | float]
 _STRETCHED = np.interp(np.arange(256), (16, 235), (0.5, 255.5)).astype(np.uint8)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -11,12 +11,12 @@ from keyreel.core.clock import after, zone
 from keyreel.core.files import is_slug, under
 from keyreel.core.fingerprint import fingerprint
 
-Interval: TypeAlias = tuple[float, float]
-Box: TypeAlias = tuple[float, float, float, float]
+type Interval = tuple[float, float]
+type Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the picture."""
-Track: TypeAlias = tuple[tuple[float, float, float, float, float], ...]
+type Track = tuple[tuple[float, float, float, float, float], ...]
 """Times, each with the box at that time."""
-Status: TypeAlias = Literal["ok", "partial", "failed", "pending"]
+type Status = Literal["ok", "partial", "failed", "pending"]
 NOT_A_FILE = -1
 """The size of a source that is missing, or is a folder that cannot be listed."""
 LABELS = ("person", "vehicle", "animal", "other")
@@ -56,7 +56,7 @@ class Named(Struct, frozen=True):
     fits_pattern: bool = False
 
 
-ClockSource: TypeAlias = Literal[
+type ClockSource = Literal[
     "", "name", "container", "container's end", "container's local time", "export", "undecided"
 ]
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -26,10 +26,10 @@ FEATURES = ("activity", "fisher", "sift", "moments", "trajectories")
 MAX_KEYFRAMES = 5000
 DETECTOR, EMBEDDER = "facebook/detr-resnet-50", "facebook/dinov2-small"
 
-Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
-Region: TypeAlias = tuple[Share, Share, Share, Share]
-Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
-Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31, description="Seed of all random choices.")]
+type Share = Annotated[float, Meta(ge=0, le=1)]
+type Region = tuple[Share, Share, Share, Share]
+type Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+type Seed = Annotated[int, Meta(ge=0, lt=2**31, description="Seed of all random choices.")]
 
 
 def _about(text: str) -> Meta:
@@ -203,9 +203,6 @@ class SearchSettings(Settings, frozen=True, kw_only=True):
     ] = 0.0
 
 
-S = TypeVar("S", bound=Struct)
-
-
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     known = list(known)
     close = difflib.get_close_matches(name, known, 1)
@@ -220,7 +217,7 @@ def check_keys(values: Iterable[str], known: Iterable[str], where: str = "") -> 
             raise KeyreelError(f"{where}{unknown('setting', key, known)}")
 
 
-def build(kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
+def build[S: Struct](kind: type[S], values: Mapping[str, Any], where: str = "") -> S:
     """Checked settings from plain values; `where` opens any message."""
     check_keys(values, kind.__struct_fields__, where)
     for name in (name for name in OFFSETS if isinstance(values.get(name), str)):

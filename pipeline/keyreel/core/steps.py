@@ -7,14 +7,13 @@ import itertools
 import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import dask.core
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-T = TypeVar("T")
 _PROCESS, _numbers = uuid.uuid4().hex[:16], itertools.count()
 
 
@@ -81,7 +80,7 @@ class Step:
         return dict(HighLevelGraph.merge(*(node.dask for node in nodes)))
 
 
-Steps: TypeAlias = Generator[Step, tuple[list[Any], list[Any]], T]
+type Steps[T] = Generator[Step, tuple[list[Any], list[Any]], T]
 
 
 def fetch(node: Delayed, watch: Sequence[Delayed] = (), progress: float = 0.0) -> Steps[Any]:
@@ -101,7 +100,7 @@ def keep(
     return futures
 
 
-def run_locally(steps: Steps[T]) -> T:
+def run_locally[T](steps: Steps[T]) -> T:
     """Run every step on Dask's synchronous scheduler. Kept results are plain values."""
     try:
         step = next(steps)

@@ -5,17 +5,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from keyreel.core.memory import reuse_freed_memory
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _seconds: Counter[str] = Counter()
 _adding = threading.Lock()
 
 
-def timed(stage: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def timed[**P, T](stage: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
         def run(*arguments: P.args, **options: P.kwargs) -> T:

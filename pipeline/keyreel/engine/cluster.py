@@ -23,7 +23,7 @@ from keyreel.core import files
 from keyreel.core.errors import KeyreelError
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.settings import ClusterSettings
-from keyreel.core.steps import Steps, T, run_locally
+from keyreel.core.steps import Steps, run_locally
 from keyreel.core.version import VERSION
 from keyreel.engine.runner import Runner
 from keyreel.video import helper
@@ -55,7 +55,7 @@ def connect(
         yield runner
 
 
-def run_within_task(steps: Steps[T]) -> T:
+def run_within_task[T](steps: Steps[T]) -> T:
     """Run steps from inside a task: on its cluster if it has one, and otherwise in its own thread."""
     try:
         distributed.get_worker()
@@ -140,7 +140,7 @@ def _can_start_processes() -> bool:
     """Dask's worker processes need semaphores, which need a writable /dev/shm."""
     try:
         multiprocessing.get_context("spawn").Lock()
-    except (OSError, ImportError):
+    except OSError, ImportError:
         return False
     return True
 

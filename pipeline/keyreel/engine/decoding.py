@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TypeAlias
 
 import numpy as np
 from dask.delayed import Delayed
@@ -52,7 +51,7 @@ class _Written:
     fragments: dict[int, Rows]
 
 
-_SpanResult: TypeAlias = tuple[list[_Written], SpanReport]
+type _SpanResult = tuple[list[_Written], SpanReport]
 
 
 @dataclass(frozen=True)

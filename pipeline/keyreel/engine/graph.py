@@ -13,7 +13,7 @@ from keyreel.core.errors import (
     VideoError,
     is_disk_full,
 )
-from keyreel.core.steps import Step, Steps, T, fetch, keep, new_group, run_locally, task
+from keyreel.core.steps import Step, Steps, fetch, keep, new_group, run_locally, task
 from keyreel.core.timing import timed
 from keyreel.engine.decoding import Decode
 from keyreel.engine.opening import CLIP_S, Opened
@@ -39,7 +39,7 @@ def as_failure(error: Exception) -> Failure:
     )
 
 
-def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
+def attempt[T](function: Callable[..., T], *arguments: Any) -> T | Failure:
     try:
         return function(*arguments)
     except Exception as error:
@@ -179,7 +179,7 @@ def _compute(
     return result
 
 
-def _adjusted(steps: Steps[T], stage: Stage, weight: float) -> Steps[T]:
+def _adjusted[T](steps: Steps[T], stage: Stage, weight: float) -> Steps[T]:
     """The steps with the stage's resources, and their progress as a share of this weight."""
     try:
         step = next(steps)

@@ -4,7 +4,6 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from keyreel.core.errors import DamagedStoreError, DecoderError, TransientError
 from keyreel.core.steps import Step, Steps, new_group, task
@@ -30,7 +29,7 @@ class _Attempt:
     is_retry: bool = False
 
 
-_Finished: TypeAlias = list[tuple[_Attempt, Opened | None, Results | Failure]]
+type _Finished = list[tuple[_Attempt, Opened | None, Results | Failure]]
 
 
 def weight(job: Job) -> int:

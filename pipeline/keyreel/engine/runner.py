@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client, Future, KilledWorker
@@ -16,7 +16,7 @@ from distributed.system import MEMORY_LIMIT
 
 from keyreel.core import timing
 from keyreel.core.errors import KeyreelError, TransientError
-from keyreel.core.steps import Step, Steps, T, fetch, task
+from keyreel.core.steps import Step, Steps, fetch, task
 from keyreel.stages.base import Stage
 
 _CHECK_EVERY_S = 2.0
@@ -29,7 +29,7 @@ Advance = Callable[[float], None]
 
 
 @dataclass(eq=False)
-class _Running(Generic[T]):
+class _Running[T]:
     steps: Steps[T]
     priority: int
     fetching: list[Future[Any]] | None = None
@@ -92,11 +92,13 @@ class Runner:
                 )
             self.client.run(_add_resources, dict(needs), workers=[min(workers)])
 
-    def run(self, steps: Steps[T], advance: Advance = lambda amount: None) -> T:
+    def run[T](self, steps: Steps[T], advance: Advance = lambda amount: None) -> T:
         waiting = [steps]
         return next(self.run_all(lambda: waiting.pop() if waiting else None, advance))
 
-    def run_all(self, next_steps: Callable[[], Steps[T] | None], advance: Advance) -> Iterator[T]:
+    def run_all[T](
+        self, next_steps: Callable[[], Steps[T] | None], advance: Advance
+    ) -> Iterator[T]:
         """Each result as it ends. `next_steps` is asked for more whenever there is room."""
         running = set[_Running[T]]()
         try:
@@ -142,7 +144,7 @@ class Runner:
             raise TransientError(
                 "Its workers kept dying. Check their memory and their logs."
             ) from None
-        except (FutureCancelledError, OSError):
+        except FutureCancelledError, OSError:
             self._check_cluster()
             raise
 
@@ -167,7 +169,7 @@ class Runner:
         for future in watched:
             future.add_done_callback(lambda _: self._finished.put(amount))
 
-    def _next_ready(self, running: set[_Running[T]], advance: Advance) -> _Running[T]:
+    def _next_ready[T](self, running: set[_Running[T]], advance: Advance) -> _Running[T]:
         while True:
             if time.monotonic() - self._checked > _CHECK_EVERY_S:
                 self._check_cluster()
@@ -188,7 +190,7 @@ class Runner:
             if self.client.status != "running":
                 raise ConnectionError
             self._threads = sum(self.client.nthreads().values())
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             raise KeyreelError(
                 "The scheduler was lost. Start it and run again: finished videos are kept."
             ) from None

@@ -29,7 +29,7 @@ def cluster_for(
     plans = {job.plan for job in jobs}
     summaries = (plan.request.summary for plan in plans)
     heavy = heavy or any(each and each.features != "activity" for each in summaries)
-    workers = settings.workers or os.cpu_count() or 1
+    workers = settings.workers or os.process_cpu_count() or 1
     light = (
         not heavy
         and len(jobs) <= max(_ALWAYS_FEW, _FEW_VIDEOS / workers)

@@ -100,7 +100,7 @@ def _read(path: str) -> Any:
     """The content of a checksummed file, or None if it is missing or damaged."""
     try:
         envelope = msgspec.json.decode(files.read(path) or b"", type=_Envelope)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return None
     check_format(path, envelope.format)
     is_sound = xxhash.xxh3_64_hexdigest(memoryview(envelope.content)) == envelope.checksum

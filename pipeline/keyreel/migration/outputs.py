@@ -2,21 +2,18 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import TypeVar
 
 from keyreel.core import files
 from keyreel.migration import format_1
 from keyreel.store import catalog_files
 from keyreel.store.catalog import Catalog
 
-T = TypeVar("T")
-
 
 def is_output(out: str) -> bool:
     return catalog_files.exists(out) or format_1.is_at(out)
 
 
-def read(out: str, query: Callable[[Catalog], T]) -> T:
+def read[T](out: str, query: Callable[[Catalog], T]) -> T:
     """Answer from the output's catalog. An older format is converted in memory, and left as it is."""
     if catalog_files.exists(out):
         return catalog_files.read(out, query)

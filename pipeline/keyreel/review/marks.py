@@ -37,7 +37,7 @@ def read(out: str) -> dict[str, Mark]:
     path = f"{out}/{MARKS}/marks.json"
     try:
         return msgspec.json.decode(files.read(path) or b"{}", type=dict[str, Mark])
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         raise KeyreelError(
             f"{path} is damaged. Restore it, or remove it to lose the stars."
         ) from None
@@ -61,7 +61,7 @@ def verdicts(out: str) -> list[dict[str, str]]:
         found = list(csv.DictReader(io.StringIO(text, newline="")))
         if all(list(row) == list(_COLUMNS) for row in found):
             return found
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         pass
     raise KeyreelError(
         f"{out}/{VERDICTS} was saved in another form. Move it aside, and train on both."

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 from keyreel.core import regions
 from keyreel.core.errors import KeyreelError
@@ -12,7 +11,6 @@ from keyreel.core.settings import unknown
 from keyreel.store.catalog import Catalog
 from keyreel.store.event_index import Entry, EventIndex, When
 
-T = TypeVar("T")
 _AT_ONCE = 500
 
 
@@ -26,7 +24,7 @@ class Question:
     limit: int | None = None
 
 
-def indexed(query: Callable[[Catalog], T]) -> Callable[[Catalog], T]:
+def indexed[T](query: Callable[[Catalog], T]) -> Callable[[Catalog], T]:
     """The same query, also for an older output, whose catalog exists in memory alone."""
 
     def run(catalog: Catalog) -> T:
@@ -67,7 +65,7 @@ def _check_label(catalog: Catalog, label: str | None) -> None:
         raise KeyreelError(unknown("label", label, known))
 
 
-def _batches(every: Iterable[T]) -> Iterator[list[T]]:
+def _batches[T](every: Iterable[T]) -> Iterator[list[T]]:
     every = iter(every)
     return iter(lambda: list(islice(every, _AT_ONCE)), [])
 

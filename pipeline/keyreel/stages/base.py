@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from msgspec import convert
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from keyreel.core.steps import Steps
     from keyreel.stages.context import Context
 
-Inputs: TypeAlias = Mapping[str, Any]
+type Inputs = Mapping[str, Any]
 """By name, the results of the stages that one needs, and of its own `split`."""
 
 

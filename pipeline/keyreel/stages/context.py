@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -17,7 +17,7 @@ from keyreel.store.matrix import Matrix
 from keyreel.store.table import Table
 from keyreel.video import helper, index
 
-FrameGroup: TypeAlias = tuple[range, list[int]]
+type FrameGroup = tuple[range, list[int]]
 """Packets, and the frames that are wanted of them."""
 
 

@@ -13,7 +13,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -23,7 +22,6 @@ from keyreel.core.records import Recording
 from keyreel.store.catalog import Catalog, sqlite_errors
 from keyreel.store.root import check_format
 
-T = TypeVar("T")
 FOLDER = "catalog"
 MAIN, COPY, _SEAL = "catalog.sqlite", "copy.sqlite", "seal.json"
 _BUSY_S = 600.0  # how long one process waits for another's transaction
@@ -47,7 +45,7 @@ def create(out: str, fill: Callable[[Catalog], object] = lambda catalog: None) -
         _upload(out, folder)
 
 
-def read(out: str, query: Callable[[Catalog], T]) -> T:
+def read[T](out: str, query: Callable[[Catalog], T]) -> T:
     """Answer from the catalog or, if that is damaged, from its copy. Nothing is written."""
     seal = _read_seal(out)
     with _working_folder(out) as folder:
@@ -144,7 +142,7 @@ def _commits(path: str, is_sealed: bool) -> int | None:
             if not is_sealed:
                 _verify(catalog)
             return int(catalog.get("commits", 0))
-    except (DamagedCatalogError, ValueError, TypeError):
+    except DamagedCatalogError, ValueError, TypeError:
         return None
 
 
@@ -241,7 +239,7 @@ def _opened(path: str) -> Iterator[Catalog]:
 def _read_seal(out: str) -> _Seal:
     try:
         return msgspec.json.decode(files.read(f"{out}/{FOLDER}/{_SEAL}") or b"", type=_Seal)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return _Seal()
 
 

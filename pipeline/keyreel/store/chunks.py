@@ -33,7 +33,7 @@ class StoredArray:
             chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
             array = cls(path, np.dtype(found["data_type"]).name, shape, chunk_rows, medium)
             sound = chunk_rows > 0 and min(shape) >= 0 and array._structure.items() <= found.items()
-        except (ValueError, LookupError, TypeError, SyntaxError):
+        except ValueError, LookupError, TypeError, SyntaxError:
             return None
         return array if sound else None
 
@@ -80,7 +80,7 @@ class StoredArray:
         try:
             whole = np.empty((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
             Zstd().decode(self.medium.read(self._chunk_path(chunk)) or b"?", out=whole)
-        except (ValueError, RuntimeError, MemoryError):
+        except ValueError, RuntimeError, MemoryError:
             return None
         return whole[: len(self.rows_of(chunk))]
 

@@ -29,7 +29,7 @@ def holding(path: str) -> Memory:
             if sum(each.file_size for each in entries) > _LARGEST_BYTES:
                 return Memory()
             return Memory({f"{group}/{each.filename}": pack.read(each) for each in entries})
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError):
+    except zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError:
         return Memory()
 
 

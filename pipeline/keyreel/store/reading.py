@@ -29,7 +29,7 @@ def as_dataset(table: Table) -> xarray.Dataset:
             values, step = dataset[name].values, dataset[name].encoding["chunks"][0]
             if [checksum(values[at : at + step]) for at in range(0, len(values), step)] != expected:
                 raise ValueError(name)
-    except (ValueError, LookupError, TypeError, RuntimeError):
+    except ValueError, LookupError, TypeError, RuntimeError:
         raise DamagedStoreError(table.path) from None
     return dataset
 

@@ -1,7 +1,7 @@
 """The top of a store, which can be checked without loading Zarr."""
 
 import posixpath
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -19,7 +19,6 @@ class Versioned(msgspec.Struct):
 
 
 BY_CONTENT = "by-content"
-M = TypeVar("M", bound=Versioned)
 
 
 def check_format(path: str, found: int) -> None:
@@ -30,12 +29,12 @@ def check_format(path: str, found: int) -> None:
         )
 
 
-def read_group(path: str, kind: type[M], medium: Medium = DISK) -> M | None:
+def read_group[M: Versioned](path: str, kind: type[M], medium: Medium = DISK) -> M | None:
     """The mark of the Keyreel group at this path, if there is a legible one."""
     try:
         group = msgspec.json.decode(medium.read(f"{path}/zarr.json") or b"")
         return msgspec.convert(group["attributes"]["keyreel"], kind)
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return None
 
 

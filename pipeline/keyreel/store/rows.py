@@ -1,7 +1,7 @@
 """A recording as rows of the catalog's tables, and back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import xxhash
@@ -10,7 +10,7 @@ from keyreel.core import clock
 from keyreel.core.errors import DamagedCatalogError
 from keyreel.core.records import Event, Finding, Hit, KeyFrame, Recording, Whole
 
-Row: TypeAlias = Sequence[Any]
+type Row = Sequence[Any]
 PARTS = ("events", "keyframes", "findings", "hits")
 """The tables whose rows belong to a recording. Each row begins with its number and a position."""
 COLUMNS = tuple(

@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -25,7 +25,7 @@ from keyreel.store.chunks import StoredArray
 from keyreel.store.medium import DISK, Medium
 from keyreel.store.root import Versioned, check_format, read_group, write_group
 
-Checksums: TypeAlias = dict[int, dict[str, str]]
+type Checksums = dict[int, dict[str, str]]
 """By chunk number, then by column."""
 
 _CHUNK_BYTES = 12 << 20  # larger buffers are paged in afresh for every read

@@ -87,7 +87,7 @@ def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[Video
 def _demux(container: InputContainer, track: VideoStream) -> Iterator[av.Packet[VideoStream]]:
     try:
         yield from (packet for packet in container.demux(track) if packet.size)
-    except (av.InvalidDataError, av.EOFError, IndexError):
+    except av.InvalidDataError, av.EOFError, IndexError:
         return  # probing met the same end, and reported it
 
 

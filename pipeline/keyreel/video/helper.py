@@ -66,7 +66,7 @@ class _Helper:
         try:
             message: tuple[str, Any] = pickle.load(self.process.stdout)
             return message
-        except (EOFError, pickle.UnpicklingError, ValueError):
+        except EOFError, pickle.UnpicklingError, ValueError:
             cause = (
                 f"made no progress for {timeout_s:g} s and was stopped"
                 if self._timed_out

@@ -92,7 +92,7 @@ class _Copier:
         for each in () if self._tracks else (track, *sound):
             try:
                 self._tracks[each.type] = self._target.add_stream_from_template(each, opaque=True)
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 raise KeyreelError(
                     f"This kind of file cannot hold the {each.type} of {path}. End the clip's name in .mkv."
                 ) from None

@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import cv2
 import numpy as np
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 
 from keyreel.core.arrays import Array
@@ -32,7 +33,7 @@ def upright(decoded: Decoded, size: Size | None = None) -> Array:
 
 
 def _deinterlaced(frame: av.VideoFrame) -> av.VideoFrame:
-    graph = av.filter.Graph()
+    graph = Graph()
     source = graph.add_buffer(
         width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1, 25)
     )

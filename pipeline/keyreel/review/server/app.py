@@ -5,7 +5,7 @@ import mimetypes
 import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from flask import Flask, Response, abort, request
@@ -21,7 +21,6 @@ from keyreel.store.catalog import Catalog
 from keyreel.store.event_index import When
 from keyreel.video import helper
 
-T = TypeVar("T")
 CODERS = 2
 """Pieces that are coded at once."""
 _LONGEST_PIECE_S, _WAIT_S = 120.0, 5.0
@@ -94,7 +93,7 @@ def create(out: str, secret: str | None) -> Flask:
     return app
 
 
-def _asked(kind: type[T]) -> T:
+def _asked[T](kind: type[T]) -> T:
     try:
         if request.method == "POST":
             return msgspec.json.decode(request.get_data(), type=kind)

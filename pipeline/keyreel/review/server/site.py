@@ -5,7 +5,6 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 from keyreel.core import files
 from keyreel.core.records import unmarked_of
@@ -13,7 +12,6 @@ from keyreel.review.tables import TABLES
 from keyreel.store import catalog_files
 from keyreel.store.catalog import Catalog
 
-T = TypeVar("T")
 _SLUG = r"\w+-([0-9a-f]{12})"
 _PAGES = re.compile(
     rf"index\.html|assets/\w+\.(?:css|js)|(?:days/index|(?:days|actions|videos)/{_SLUG})\.html"
@@ -31,7 +29,7 @@ class Site:
         )
         self._version: object = None
 
-    def read(self, query: Callable[[Catalog], T]) -> T:
+    def read[T](self, query: Callable[[Catalog], T]) -> T:
         """A catalog on S3 is fetched once, and again when it has changed."""
         if self._copy is None:
             return catalog_files.read(self.out, query)

@@ -1,18 +1,17 @@
 """The two inner loops of the action paper, compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 
 from keyreel.core.arrays import Array
 
-F = TypeVar("F", bound=Callable[..., Any])
 _REACH = 11.0  # σ, past which the window is below 1e-13
 
 
-def _compiled(function: F) -> F:
+def _compiled[F: Callable[..., Any]](function: F) -> F:
     options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "nnan", "nsz", "contract"}}
     try:
         return numba.njit(function, cache=True, **options)  # type: ignore[no-any-return]

@@ -5,14 +5,14 @@ Burghouts, van den Broek and ten Hove, "Spatio-temporal saliency for action simi
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.stages.actions.points import FRAME_RATE, PointSet
 
-Regime: TypeAlias = Literal["uniform", "prevalence", "histogram"]
+type Regime = Literal["uniform", "prevalence", "histogram"]
 REGIMES: tuple[Regime, ...] = ("uniform", "prevalence", "histogram")
 SIGMAS = (1.0, 5.0, 10.0)
 

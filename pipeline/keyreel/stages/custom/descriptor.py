@@ -59,7 +59,7 @@ def _described(function: OwnFunction, images: list[Array]) -> Array:
     returned = function(np.stack(images) if function.batch else images[0])
     try:
         values = np.asarray(returned, np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise KeyreelError(
             f"The features function must give an array of numbers, not {returned!r:.80}."
         ) from None

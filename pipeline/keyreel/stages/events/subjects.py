@@ -58,7 +58,7 @@ class Subject:
 
 def subjects(tracks: list[Array], times: Array, look: Look, needed: float) -> list[Subject]:
     """In order of their first rows. `needed` is the evidence that makes a subject."""
-    pieces = list(map(Subject, tracks, evidence.of_all(tracks, times)))
+    pieces = list(map(Subject, tracks, evidence.of_all(tracks, times), strict=True))
     # A clock's digits must not become the head or the shadow of someone who passes below them.
     pieces = [
         each
@@ -173,6 +173,6 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
             break
     else:
         return None
-    left, top, width, height, area = boxes[np.bincount(touched[touched > 0]).argmax()]
+    left, top, width, height, area = boxes[np.bincount(touched[touched > 0].astype(int)).argmax()]
     is_light = area > _OUTGROWN * subject.blobs[:, AREA].max()
     return None if is_light else np.array([left, top, left + width, top + height])

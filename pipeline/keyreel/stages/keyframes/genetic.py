@@ -39,4 +39,5 @@ def choose(features: Array, count: int, seed: int) -> Array:
         population = np.array(
             [*population[:_ELITE], *(child(*population[pair]) for pair in parents)]
         )
-    return np.sort(population[captured(population).argmax()])
+    best: Array = population[captured(population).argmax()]
+    return np.sort(best)

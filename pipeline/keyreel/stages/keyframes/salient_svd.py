@@ -83,4 +83,5 @@ def keep(drawn: Rows, count: int) -> Array:
     # Rescaling makes most rows equally long. The small power lets leverage, not rounding, decide.
     triangle, pivots = qr(left.T * leverage**0.01 / np.sqrt(chance), mode="r", pivoting=True)
     lengths = np.abs(np.diag(triangle))
-    return np.sort(drawn["row"][pivots[: (lengths > 1e-4 * lengths[0]).sum()]])
+    chosen: Array = drawn["row"][pivots[: (lengths > 1e-4 * lengths[0]).sum()]]
+    return np.sort(chosen)
