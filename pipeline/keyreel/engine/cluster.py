@@ -25,6 +25,7 @@ from keyreel.core.fingerprint import fingerprint
 from keyreel.core.settings import ClusterSettings
 from keyreel.core.steps import Steps, run_locally
 from keyreel.core.version import VERSION
+from keyreel.engine import tls
 from keyreel.engine.runner import Runner
 from keyreel.video import helper
 
@@ -48,10 +49,12 @@ def connect(
         if client is None and not address:
             yield Runner(stack.enter_context(_local_client(settings, light)), is_local=True)
             return
+        tls.guard_this_process()
         client = client or stack.enter_context(_remote_client(str(address)))
         runner = Runner(client)
         runner.wait_for_a_worker(settings.timeout_s)
         _check_workers(client, paths)
+        tls.guard_cluster(client)
         yield runner
 
 
