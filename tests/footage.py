@@ -100,9 +100,10 @@ def write_video(
         track = container.add_stream(codec, rate=fps, options=options)
         for number, image in enumerate(images):
             if number == 0:
-                track.height, track.width, track.pix_fmt = *image.shape[:2], pixels
-                track.codec_context.thread_count = 1
-                track.codec_context.time_base = Fraction(1, 1000 if times else fps)
+                context = track.codec_context
+                context.height, context.width, context.pix_fmt = *image.shape[:2], pixels
+                context.thread_count = 1
+                context.time_base = Fraction(1, 1000 if times else fps)
                 if prepare:
                     prepare(container, track)
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="bgr24")

@@ -154,7 +154,7 @@ def test_times_follow_a_variable_rate_and_a_long_pause(tmp_path):
 def test_sound_that_outlasts_the_picture_and_a_smaller_track_are_no_damage(tmp_path):
     def add_tracks(output, _):
         small = output.add_stream("mpeg4", rate=25)
-        small.width = small.height = 32
+        small.codec_context.width = small.codec_context.height = 32
         sound = output.add_stream("pcm_s16le", rate=8000, layout="mono")
         for second in range(15):
             samples = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), layout="mono")

@@ -225,7 +225,7 @@ def _last_number(catalog: Catalog) -> int:
 
 def _connect(path: str) -> sqlite3.Connection:
     with sqlite_errors():
-        return sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", _BUSY_S, uri=True)
+        return sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", timeout=_BUSY_S, uri=True)
 
 
 @contextlib.contextmanager

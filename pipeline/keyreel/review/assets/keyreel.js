@@ -96,10 +96,10 @@ const viewer = (() => {
       end = video.duration;
       video.currentTime = time;
       await new Promise((resolve) => (video.onseeked = video.onerror = video.onemptied = resolve));
-      if (Math.abs(video.currentTime - time) < 0.5) return true;
+      if (Math.abs(video.currentTime - time) < 0.02) break;
       say("Finding the moment…");
     }
-    return false;
+    return Math.abs(video.currentTime - time) < 0.5;
   }
 
   async function play() {
