@@ -8,7 +8,7 @@ demo: .venv/.run
 	$(BIN)/keyreel demo -o keyreel-demo
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

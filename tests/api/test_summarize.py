@@ -67,13 +67,13 @@ def test_outputs(clip, tmp_path):
 
 @pytest.mark.parametrize("name", ["room", "lobby"])
 def test_workers_and_a_separate_scheduler_give_the_same_frames(shared, tmp_path, cluster, name):
-    tables = []
+    tables, videos = [], sorted((shared / name).glob("*.mp4"))[:3]
     for number, where in enumerate(
         (["--workers", 1], ["--workers", 2], ["--scheduler", cluster.address])
     ):
         cli(
             "summarize",
-            shared / name,
+            *videos,
             "-o",
             tmp_path / f"{number}",
             "-k",

@@ -13,7 +13,7 @@ def test_room_reaches_its_floor_and_shuffled_labels_score_nothing(shared, tmp_pa
     found = json.loads(
         cli("actions", "evaluate", shared / "room/windows.csv", "--json", cwd=tmp_path).stdout
     )
-    assert found["mean"]["default"]["mcc"] >= 0.28
+    assert found["mean"]["default"]["mcc"] >= 0.37
     assert set(found["actions"]["walk"]["saliency"]["chosen"]) == {
         "C",
         "regime",
@@ -45,5 +45,5 @@ def test_hockey_reaches_its_floor(shared, tmp_path):
         keyreel.actions.evaluate(shared / "hockey/labels.csv", store=tmp_path)["mean"]["default"][
             "mcc"
         ]
-        >= 0.78
+        >= 0.79
     )
