@@ -76,6 +76,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, text):
         (CLEAN.replace("walk,g", "walk,h"), "line 3: this span is in group 'g'"),
         (CLEAN.replace("group", "subject,person"), "may each be the group"),
         (CLEAN.replace("walk", "Fall"), "is spelled"),
+        (CLEAN.replace(",,,,", ",,,,G"), "'G' is spelled 'g'"),
         (CLEAN.replace("walk", '"walk'), "quotation marks"),
         (CLEAN.replace("end_s", "length"), "line 1: the header needs exactly one 'end_s'"),
         (CLEAN.partition("\n")[2], "has no header"),

@@ -22,7 +22,7 @@ def guard_this_process() -> None:
 
 def guard_cluster(client: Client) -> None:
     """The scheduler, and every worker that it has or will have."""
-    if client.scheduler and client.scheduler.address.startswith("tls"):
+    if client.scheduler and str(client.scheduler.address).startswith("tls"):
         client.run_on_scheduler(guard_this_process)
         client.register_plugin(_Guard())
 

@@ -235,14 +235,17 @@ def _seconds(text: str, delimiter: str, place: str) -> float:
 
 
 def _refuse_near_twins(examples: list[Example]) -> None:
-    spellings: dict[str, str] = {}
+    """Two spellings would split an action, or put one subject in both halves of a split."""
+    spellings: dict[tuple[str, str], str] = {}
     for example in examples:
-        for label in sorted(example.labels):
-            if (
-                first := spellings.setdefault(re.sub("[ _-]", "", label.casefold()), label)
-            ) != label:
+        names = [("label", re.sub("[ _-]", "", each), each) for each in sorted(example.labels)]
+        if example.group != example.source.name:
+            names.append(("group", example.group, example.group))
+        for column, bare, name in names:
+            key = unicodedata.normalize("NFKC", bare).casefold().rstrip(".")
+            if (first := spellings.setdefault((column, key), name)) != name:
                 raise KeyreelError(
-                    f"{example.place}: '{label}' is spelled '{first}' elsewhere. Use one spelling."
+                    f"{example.place}: '{name}' is spelled '{first}' elsewhere. Use one spelling."
                 )
 
 
