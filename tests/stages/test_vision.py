@@ -154,7 +154,7 @@ def test_embeddings_give_the_mean_gaussian_kernel_and_samples_evidence_sums_to_t
         kernel[:12, 12:].sum() / np.sqrt(kernel[:12, :12].sum() * kernel[12:, 12:].sum()), abs=1e-3
     )
     (score,), evidence = search.scan_tokens(
-        found.time, space.features(found), b, search.Windows(0, 12, 1, 1), range(1)
+        found, space, space.features(found), b, search.Windows(0, 12, 1, 1), range(1)
     )
     assert (
         score == pytest.approx((a * b).sum(), abs=1e-4) == evidence[:12].sum()

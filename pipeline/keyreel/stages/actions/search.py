@@ -10,7 +10,7 @@ from keyreel.core.records import Hit, Interval
 from keyreel.stages.actions import support
 from keyreel.stages.actions.model import Classifier
 from keyreel.stages.actions.points import PointSet
-from keyreel.stages.actions.tokens import lengths_of
+from keyreel.stages.actions.tokens import TokenSet, TokenSpace
 
 TICK_S = 0.2
 """Support over time is summed in steps this long."""
@@ -111,14 +111,19 @@ def scan(
 
 
 def scan_tokens(
-    times: Array, features: Array, weights: Array, windows: Windows, which: range
+    samples: TokenSet,
+    space: TokenSpace,
+    features: Array,
+    weights: Array,
+    windows: Windows,
+    which: range,
 ) -> tuple[Array, Array]:
     """What tokens add to these windows' scores, and each sample's evidence."""
-    shares = np.einsum("csl,cl->cs", features, weights)
+    shares, times = np.einsum("csl,cl->cs", features, weights), samples.time
     scores, evidence, holders = np.zeros(len(which)), np.zeros(len(times)), np.zeros(len(times))
     for place, window in enumerate(which):
         part = slice(*np.searchsorted(times, windows.span(window, window)))
-        own = (shares[:, part] / lengths_of(features[:, part].sum(axis=1))[:, None]).sum(axis=0)
+        own = (shares[:, part] / space.length(samples[part])[:, None]).sum(axis=0)
         scores[place] = own.sum()
         evidence[part] += own
         holders[part] += 1

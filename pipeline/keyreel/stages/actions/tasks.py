@@ -83,9 +83,9 @@ class Searcher:
         for action, which in touched.items():
             classifier, windows = self.model.classifiers[action], self.windows(action)
             added, more = np.zeros(len(which)), np.zeros(0)
-            if classifier.token_weights is not None:
+            if space is not None and classifier.token_weights is not None:
                 added, more = search.scan_tokens(
-                    samples.time, features, classifier.token_weights, windows, which
+                    samples, space, features, classifier.token_weights, windows, which
                 )
             scores, evidence = search.scan(
                 found, words, classifier, windows, which, added, self.floor

@@ -7,6 +7,7 @@ is a sum over samples, and each sample is evidence with a place and a time.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,7 @@ _CHANNELS = ((slice(0, 2), 0.5), (slice(1, 5), 2.0))
 BLOCKS, CHANNELS = 2 + len(_LAGS_S), len(_CHANNELS)
 LANDMARKS = 1200
 _RIDGE = 1e-4
+_MEASURED_SAMPLES = 256  # of a span, that give its length
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class TokenSpace:
     def fit(cls, samples: Array) -> "TokenSpace":
         chosen = np.arange(count := min(len(samples), LANDMARKS)) * len(samples) // max(1, count)
         squares, vectors = np.linalg.eigh(
-            _kernels(samples[chosen], samples[chosen]).astype(np.float64)
+            _kernels(samples[chosen], samples[chosen], _standard_of(samples[chosen])).astype(
+                np.float64
+            )
         )
         return cls(
             samples[chosen],
@@ -87,7 +91,7 @@ class TokenSpace:
 
     def features(self, found: TokenSet) -> Array:
         """(channel, sample, landmark), whose products are the kernels."""
-        return np.asarray(_kernels(found.values, self.landmarks) @ self.whitening)
+        return np.asarray(_kernels(found.values, self.landmarks, self._standard) @ self.whitening)
 
     def embed(self, examples: Sequence[TokenSet]) -> Array:
         """(example, channel, landmark): each example's samples summed, at unit length."""
@@ -95,18 +99,32 @@ class TokenSpace:
         values = np.concatenate([each.values for each in examples])
         features = self.features(TokenSet(np.zeros(0), np.zeros(0), values))
         sums = np.stack([features[:, a:b].sum(axis=1) for a, b in pairwise(edges)])
-        return np.asarray(sums / lengths_of(sums)[..., None])
+        return np.asarray(sums / np.stack([self.length(each) for each in examples])[..., None])
+
+    def length(self, found: TokenSet) -> Array:
+        """By channel, that of the samples' sum. It counts what the landmarks cannot express too.
+
+        So footage that is unlike all the examples says little, and is not blown up to say anything.
+        """
+        some = found.values[:: 1 + len(found) // _MEASURED_SAMPLES]
+        total = _kernels(some, some, self._standard).sum(axis=(1, 2))
+        return np.asarray(np.sqrt(total) * len(found) / max(1, len(some))).clip(min=1)
+
+    @cached_property
+    def _standard(self) -> tuple[Array, Array]:
+        return _standard_of(self.landmarks)
 
 
-def lengths_of(sums: Array) -> Array:
-    """At least a sample's own, so that one far from every landmark says nothing, and not anything."""
-    return np.asarray(np.linalg.norm(sums, axis=-1).clip(min=0.5))
-
-
-def _kernels(values: Array, landmarks: Array) -> Array:
+def _standard_of(landmarks: Array) -> tuple[Array, Array]:
+    """Their centre, and each block's spread."""
     known = landmarks.astype(np.float32)
     centre = known.sum(axis=0) / max(1, len(known))
-    scale = np.sqrt(np.square(known - centre).sum(axis=(0, 2)) / max(1, len(known)) + 1e-6)[:, None]
+    scale = np.sqrt(np.square(known - centre).sum(axis=(0, 2)) / max(1, len(known)) + 1e-6)
+    return centre, scale[:, None]
+
+
+def _kernels(values: Array, known: Array, standard: tuple[Array, Array]) -> Array:
+    centre, scale = standard
     found = []
     for blocks, exponent in _CHANNELS:
         width = known.shape[2] * (count := blocks.stop - blocks.start)
