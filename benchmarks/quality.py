@@ -89,11 +89,12 @@ def _show_both_ways(title: str, videos: list[Path]) -> None:
 def nights(repeats: int) -> None:
     kinds = ("vbr", "libx264"), ("cbr", "libx264"), ("vbr", "libx265")
     videos = [
-        material.night(rate, 60, 100 + seed, codec)
+        material.night(rate, 60, 100 + seed, codec, clock=True)
         for seed in range(repeats)
         for rate, codec in kinds
     ]
-    _show_both_ways("Nights of four events", videos)
+    whole = material.night("vbr", 600, clock=True)
+    _show_both_ways("Nights of four events, with a clock", [*videos, whole])
 
 
 def faint_nights(repeats: int) -> None:

@@ -110,7 +110,7 @@ def pages(repeats: int) -> None:
 
 
 def playback(repeats: int) -> None:
-    video = material.night("vbr", 120, codec="libx265", clock=True)
+    video = material.night("vbr", 60, 100, "libx265", clock=True)
     keyreel.summarize(video, out := fresh("playback"))
 
     def opened(tab: Page) -> None:

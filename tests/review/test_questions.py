@@ -49,11 +49,19 @@ def test_too_little_history_gives_no_score_and_neighbours_do_not_excuse_each_oth
     chance = random.Random(2)
     nights = [night_of(night, chance) for night in range(12)]
     assert {each.unusual for each in ranked(nights[:1], True)[1]} == {None}
-    began = datetime(2026, 5, 13, 19)
+    began = datetime(2026, 5, 13, 19, 14)  # they straddle two slots
     prowler = [recording_of(began + timedelta(minutes=n), chance, "place") for n in range(12)]
     _, found = ranked([*nights, prowler], True)
     assert {each.recording for each in found[:12]} == {each.id for each in prowler}
     assert found[11].unusual > 0.8
+
+
+@pytest.mark.parametrize(("days", "reason"), [(3, ""), (6, "hour")])
+def test_the_hour_counts_only_after_some_days(days, reason):
+    chance = random.Random(4)
+    nights = [night_of(n, chance, "hour" * (n == days - 1), count=20) for n in range(days)]
+    reasons = {each.id: each.reason for each in ranked(nights, True)[1]}
+    assert reasons[nights[-1][-1].events[0].id] == reason
 
 
 def test_leverage_is_that_of_a_direct_solve_and_forgetting_takes_events_out_of_the_history():

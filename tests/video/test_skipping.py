@@ -204,7 +204,8 @@ def test_quick_finds_long_events_at_any_rate_says_what_it_may_miss_and_is_comple
     said = cli("summarize", video, "-o", out, "--quick")
     (result,) = keyreel.open(out).results
     assert_events(times_of(result), [long])
-    assert result.skipped_s > 15
+    assert (result.events[0].start_s, result.events[0].end_s) == pytest.approx(long, abs=0.5)
+    assert 15 < result.skipped_s < 21
     for text in (
         said.stderr,
         *((out / name).read_text() for name in ("videos.csv", "summary.json", result.page)),
