@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from footage import crossing, write_video
-from keyreel.core.picture import Picture
+from keyreel.core.picture import AS_BEFORE, Picture
 from keyreel.core.settings import CameraSettings
 from keyreel.core.steps import run_locally
 from keyreel.engine.graph import for_video
@@ -45,6 +45,24 @@ def test_we_find_the_original_detectors_points(shared, name):
     near = np.hypot(x - 160 * places[:, 0], y - 120 * places[:, 1]) <= 2 * sigma_squared**0.5
     assert (near & (np.abs(t - frame) <= 2 * tau_squared**0.5)).any(axis=1).mean() >= 0.6
     assert len(frame) <= 2 * len(x)
+
+
+def test_idle_i_frames_give_no_points_and_leave_those_of_later_motion_as_they_are():
+    ground = np.random.default_rng(0).integers(60, 120, (120, 160), np.uint8)
+    idle = [ground + np.uint8(light) for light in range(20) for _ in range(25)]
+    moving = [idle[-1].copy() for _ in range(40)]
+    for number, frame in enumerate(moving):
+        frame[50:66, 100 - 3 * abs(number - 20) :][:, :16] = 250
+    describer, rows = InterestPoints().start((160, 120)), []
+    for frame in idle[::25]:
+        picture = Picture((frame,) * 3, derived={AS_BEFORE: True})
+        rows += [row for _ in range(25) for row in describer.push(picture)]
+    rows += [row for frame in moving for row in describer.push(Picture((frame,) * 3))]
+    places = np.array([row["places"] for row in rows + describer.finish()])
+    frame, wanted, _ = points_in([idle[-1]] * 60 + moving, InterestPoints())
+    found = np.nonzero(places[:, :, 2])
+    assert len(frame) and np.array_equal(found[0] - 500, frame - 60)
+    assert np.array_equal(places[found], wanted)
 
 
 def test_a_point_marks_where_and_when_motion_reverses_and_its_flow_says_which_way():

@@ -12,6 +12,8 @@ from keyreel.core.columns import Column
 type Size = tuple[int, int]
 """Width and height."""
 type Row = dict[str, Array | float]
+AS_BEFORE = "as before"
+"""In a picture's `derived` if it ends a skipped stretch, and so looks like the one before it."""
 _STRETCHED = np.interp(np.arange(256), (16, 235), (0.5, 255.5)).astype(np.uint8)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from keyreel.core.arrays import Array
+from keyreel.core.picture import AS_BEFORE
 from keyreel.video import bitstream
 from keyreel.video.frames import Decoded, Decoder, read_packets
 from keyreel.video.index import NUMBER, Entries, Flag, PacketRun, flagged
@@ -122,6 +123,7 @@ class SkippingDecoder(Decoder):
             yield shown.repeated_until(following.number)
             while self._ahead[0][0] < self._entries[group + 1]:
                 self._ahead.popleft()
+            following.picture.derived[AS_BEFORE] = True
             yield (shown := following)
             has_skipped = True
         if has_skipped:

@@ -13,7 +13,7 @@ import numpy as np
 from keyreel.core.arrays import Array
 from keyreel.core.columns import Column
 from keyreel.core.grid import TEXT_BAND
-from keyreel.core.picture import Picture, Row, Size, fit
+from keyreel.core.picture import AS_BEFORE, Picture, Row, Size, fit
 from keyreel.stages.points import harris, histograms
 from keyreel.stages.points.layout import (
     BLOCKS,
@@ -26,6 +26,7 @@ from keyreel.stages.points.layout import (
 
 _REACH = 7  # frames on either side that a descriptor covers at the larger τ
 _MARGIN = 3  # frames at a video's ends, where repeating the last one looks like a sudden stop
+_SETTLED = 2 * harris.DELAY + 1  # repeats of one picture that fill every filter
 _STILL = 0.1  # pixels a frame, at a scale's own resolution
 
 
@@ -73,16 +74,21 @@ class _PointDescriber:
         self._sigma_squared = np.array(sigma_squared)
         self._integrals = np.zeros((2 * _REACH + 1, starts[-1], sum(BLOCKS) // CELLS), np.float32)
         self._recent = harris.History(harris.DELAY + _REACH + 1)
-        self._last: tuple[Picture, Array] | None = None
+        self._last: Picture | None = None
+        self._fed: Picture | None = None
+        """The picture that the filters were last given, which idle ones since then resemble."""
         self._pushed = self._unchanged = self._worked = 0
 
     def push(self, picture: Picture) -> list[Row]:
-        same = self._last is not None and self._last[0] is picture
-        self._last = self._last if same and self._last else (picture, picture.gray(self._size))
-        self._unchanged = self._unchanged + 1 if same else 0
-        self._pushed += 1
-        # Once one picture fills every filter, repeating it changes nothing.
-        row = _NO_POINTS if self._unchanged > 2 * harris.DELAY + 1 else self._advance(self._last[1])
+        if self._fed and (picture is self._last or AS_BEFORE in picture.derived):
+            self._unchanged += 1
+        else:
+            if self._last and self._last is not self._fed and self._unchanged > _SETTLED:
+                for _ in range(_SETTLED):  # or the light's drift since then would be motion
+                    self._advance(self._last)
+            self._fed, self._unchanged = picture, 0
+        self._last, self._pushed = picture, self._pushed + 1
+        row = _NO_POINTS if self._unchanged > _SETTLED else self._advance(self._fed)
         if self._pushed <= harris.DELAY:
             return []
         return [row if self._pushed > harris.DELAY + _MARGIN else _NO_POINTS]
@@ -91,10 +97,11 @@ class _PointDescriber:
         if self._last is None:
             return []
         waiting = min(self._pushed, harris.DELAY)
-        rows = [row for _ in range(harris.DELAY - _MARGIN) for row in self.push(self._last[0])]
+        rows = [row for _ in range(harris.DELAY - _MARGIN) for row in self.push(self._last)]
         return [*rows, *[_NO_POINTS] * waiting][:waiting]
 
-    def _advance(self, gray: Array) -> Row:
+    def _advance(self, picture: Picture) -> Row:
+        gray = picture.gray(self._size)
         tau, place, strength = self._harris.push(gray)
         self._worked += 1
         self._integrate(self._integrals[self._worked % len(self._integrals)])
