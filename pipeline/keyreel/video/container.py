@@ -18,10 +18,6 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,nut,ivf,dv,rm,wtv,dhav,ifv,hxvs,"
     "h264,hevc,vvc,av1,obu,m4v,mpegvideo,h263,mjpeg,mpjpeg,jpeg_pipe,yuv4mpegpipe"
 )
-# Recorders write tags in any encoding. PyAV 19 takes them as they come, and has no such option.
-_ANY_METADATA: dict[str, Any] = (
-    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-)
 LIMITS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
 
 
@@ -42,7 +38,6 @@ def open_video(path: str, in_order: bool = False) -> Iterator[tuple[InputContain
                     mode="r",
                     container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
                     options=LIMITS | ({"skip_frame": "all"} if in_order else {}),
-                    **_ANY_METADATA,
                 )
             )
         except (av.FFmpegError, OSError) as error:
