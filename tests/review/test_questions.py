@@ -205,6 +205,9 @@ def test_changes_are_found_across_light_passers_by_and_files_and_without_the_foo
         "190000.mp4",
     )
     assert keyreel.changes(out, camera="door", region=(0.1, 0.1, 0.4, 0.9)) == []
+    # 12 s are too few to tell that the parcel stayed.
+    keyreel.summarize(site / "footage/door/20260524_180000.mp4", tmp_path / "short", end_s=62)
+    assert keyreel.changes(tmp_path / "short", camera="", region=(0.42, 0.68, 0.6, 0.86)) == []
     assert (
         keyreel.changes(out, camera="door", region=(0, 0, 1, 1), from_="2026-05-24 18:01")[0][
             "after"

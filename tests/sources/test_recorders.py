@@ -1,6 +1,7 @@
 """Cameras, clocks and streams as real recorders write them."""
 
 import os
+import shutil
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -230,3 +231,20 @@ def test_every_output_says_which_part_was_examined(clip, tmp_path):
     assert said in (tmp_path / "index.html").read_text()
     assert table(tmp_path / "videos.csv")[0]["message"] == said
     assert "1:02.5" in cli("summarize", clip, "-o", tmp_path, "--end-s", "soon", status=2).stderr
+
+
+def test_folders_that_are_added_one_at_a_time_keep_their_cameras_apart(tmp_path):
+    def cameras_after(folder, *days):
+        for day in days:
+            name = f"{folder}/202605{day:02d}_120000.mp4"
+            write_video(tmp_path / name, crossing([(1, 2)], 3, seed=len(name) + day))
+        results = keyreel.summarize(tmp_path / folder, tmp_path / "out").results
+        return {each.camera for each in results}
+
+    assert cameras_after("yard/2026-05-04", 4) == cameras_after("yard/2026-05-05", 5) == {""}
+    assert cameras_after("door", 4) == cameras_after("door", 5) == {"door"}
+    shutil.copytree(tmp_path / "yard/2026-05-04", tmp_path / "copy")
+    assert cameras_after("copy", 6) == {""}
+    before = keyreel.status(tmp_path / "out")["last_run"]
+    keyreel.forget(tmp_path / "out", camera="door")
+    assert keyreel.status(tmp_path / "out")["last_run"] == before

@@ -38,6 +38,7 @@ def finished_stages(out):
         path: stamp
         for mark in marks
         for path, stamp in stamps(out, f"store/{mark.parent.parent.name}/**/zarr.json").items()
+        if "/pictures/" not in path  # an intermediate, which the next run removes if a kill left it
     }
 
 

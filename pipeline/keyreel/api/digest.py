@@ -29,10 +29,10 @@ def digest(
     result has the ids of the `events` shown, and the `total` that they were chosen from.
     """
     when, path = when_of(camera, from_, to), files.absolute(file)
-    if not path.lower().endswith((".html", ".mp4")) or not 1 <= k <= MAX_EVENTS:
-        raise KeyreelError(
-            f"End a digest's name in .html or .mp4, and give -k from 1 to {MAX_EVENTS:,}."
-        )
+    if not path.lower().endswith((".html", ".mp4")):
+        raise KeyreelError(f"{path}: end a digest's name in .html or .mp4.")
+    if not 1 <= k <= MAX_EVENTS:
+        raise KeyreelError(f"Give -k from 1 to {MAX_EVENTS:,}.")
 
     def choose(catalog: Catalog) -> tuple[Iterable[bytes], dict[str, Any]]:
         check_camera(catalog, camera, out)

@@ -17,7 +17,7 @@ def status(out: files.PathLike) -> dict[str, Any]:
     """The last run and what needs attention. It takes no lock, so it works during a run."""
 
     def report(catalog: Catalog) -> dict[str, Any]:
-        if not (last := runs.last_finished(catalog)[1]):
+        if not (last := runs.last_finished(catalog, reading=True)[1]):
             raise KeyreelError(
                 f"No run has finished in {opened.out}. Wait for it, or run it again."
             )

@@ -23,7 +23,7 @@ from keyreel.core.settings import (
     SummarySettings,
     VisionSettings,
 )
-from keyreel.engine import due
+from keyreel.engine import due, namesakes
 from keyreel.engine.jobs import Job
 from keyreel.sources.listing import Listing, gather
 from keyreel.stages.registry import Plan
@@ -55,10 +55,10 @@ def summarize(
     summary, camera, exports, cluster, vision = settings.share_out(
         values, SummarySettings, CameraSettings, ExportSettings, ClusterSettings, VisionSettings
     )
-    if corpus and (summary.k is None or summary.model is not None):
-        raise KeyreelError(
-            "--corpus needs -k, the number of frames for all inputs, and takes no model."
-        )
+    if corpus and summary.k is None:
+        raise KeyreelError("--corpus needs -k, the number of frames for all inputs.")
+    if corpus and summary.model is not None:
+        raise KeyreelError("--corpus cannot favour an action. Leave out --model.")
     with plain_errors():
         request = Request(camera=camera, exports=exports, vision=requests.vision_of(vision))
         request = requests.with_summary(request, summary, **own)
@@ -103,8 +103,10 @@ def run_once(
                 msgspec.structs.replace(source, name=source.name + f"-{number}" * is_taken)
             )
         naming = Naming([each.name for each in listing.sources])
+        separated = namesakes.separator(catalog)
         for source in listing.sources:
             named = naming.of(source.name, source.modified, request.camera.name_time)
+            named = separated(source, named)
             earlier = due.candidates(catalog, source, is_nightly=False)
             state = FileState.of(earlier[0]) if earlier else None
             if source.path in listing.problems:

@@ -66,7 +66,7 @@ def events(out: str, as_json: bool, limit: int | None, **question: Any) -> None:
 def changes(out: str, as_json: bool, **question: Any) -> None:
     """Find when a region of one camera changed and stayed changed."""
     if question["camera"] is None:
-        raise click.UsageError("Missing option '--camera'.")
+        raise click.UsageError("Give --camera, as videos.csv names it: '' if it has no name.")
     found = keyreel.changes(out, **question)
     if as_json:
         printing.document(found)

@@ -70,7 +70,7 @@ def model_quality(model: "Model") -> None:
     ]
     table(
         f"Cross-validation over {max(each.groups for each in model.quality.values())} groups of your examples",
-        ["action", "with", "without", "window s", "MCC", "9 in 10", "AP"],
+        ["action", "with", "without", "window s", "MCC", "MCC, 90% range", "AP"],
         rows,
     )
     for action, each in model.quality.items():

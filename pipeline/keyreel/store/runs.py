@@ -7,6 +7,8 @@ import msgspec
 
 from keyreel.store.catalog import Catalog
 
+_READING_FIRST = "command IN ('run', 'summarize', 'search') DESC, id DESC"
+
 
 def begin(catalog: Catalog, command: str, began: datetime, log: str = "") -> int:
     number = int(catalog.query("SELECT coalesce(max(id), 0) + 1 FROM runs")[0][0])
@@ -20,10 +22,11 @@ def finish(catalog: Catalog, number: int, record: str) -> None:
     catalog.change("UPDATE runs SET record = ? WHERE id = ?", record, number)
 
 
-def last_finished(catalog: Catalog) -> tuple[int, dict[str, Any]]:
-    """Its id and its record; 0 and nothing if there is none."""
+def last_finished(catalog: Catalog, reading: bool = False) -> tuple[int, dict[str, Any]]:
+    """Its id and its record, or 0 and nothing. With `reading`, one that looked for footage, if any did."""
+    order = _READING_FIRST if reading else "id DESC"
     found = catalog.query(
-        "SELECT id, record FROM runs WHERE record NOT NULL ORDER BY id DESC LIMIT 1"
+        f"SELECT id, record FROM runs WHERE record NOT NULL ORDER BY {order} LIMIT 1"
     )
     return (found[0][0], msgspec.json.decode(found[0][1])) if found else (0, {})
 
@@ -36,8 +39,9 @@ def last_nightly(catalog: Catalog) -> float:
 
 def last_reading(catalog: Catalog) -> tuple[datetime, bool]:
     """When the latest run that looked for footage began, and whether it was a nightly one."""
-    order = "command IN ('run', 'summarize', 'search') DESC, id DESC"
-    ((began, command),) = catalog.query(f"SELECT began, command FROM runs ORDER BY {order} LIMIT 1")
+    ((began, command),) = catalog.query(
+        f"SELECT began, command FROM runs ORDER BY {_READING_FIRST} LIMIT 1"
+    )
     return datetime.fromisoformat(began), command == "run"
 
 

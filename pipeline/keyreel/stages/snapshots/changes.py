@@ -22,7 +22,7 @@ HOLD_S = 24.0
 """How long a region must stay as it is, before and after."""
 LINGERING_S = 300.0
 """What never quite rests, and goes within this, was someone standing there."""
-_FEWEST_SLOTS = 2  # on each side, even where the footage begins or ends
+_FEWEST_SLOTS = 2  # on each side, even where a pause in the footage fills the time
 _MOST_COMPARED = 4  # pictures on each side
 _BLACK_OFFSET, _BLUR_PIXELS, _COLOUR_WEIGHT = 16, 4.0, 0.008
 _DIFFERS, _OVER_USUAL = 0.07, 5.0  # log luminance; times the whole picture's usual difference
@@ -142,14 +142,14 @@ def changes(views: Sequence[View], region: Region) -> list[Change]:
 
 def _held(views: Sequence[View]) -> list[View]:
     """Some of the first views, in either direction, that cover the time for which a state must hold."""
-    slots, count = 0.0, 0
-    for count, view in enumerate(views, 1):  # noqa: B007
+    slots = 0.0
+    for last, view in enumerate(views):
         slots += 1 + (view.end - view.start) / SLOT_S
         reach_s = max(view.end - views[0].start, views[0].end - view.start) + SLOT_S
         if reach_s >= HOLD_S and slots > _FEWEST_SLOTS:
-            break
-    chosen = np.unique(np.linspace(0, count - 1, _MOST_COMPARED).round().astype(int))
-    return [views[each] for each in chosen] if slots > _FEWEST_SLOTS - 0.5 else []
+            chosen = np.unique(np.linspace(0, last, _MOST_COMPARED).round().astype(int))
+            return [views[each] for each in chosen]
+    return []
 
 
 def _is_passing(between: Sequence[View], region: Region) -> bool:

@@ -30,7 +30,7 @@ class Weights:
         if missing := [each for each in _EXTRA if importlib.util.find_spec(each) is None]:
             raise KeyreelError(
                 f"Vision needs {missing[0]}, which is in the vision extra. "
-                "In Keyreel's folder, run: pip install '.[vision]'"
+                "Install Keyreel again with it. In a clone, that is: pip install '.[vision]'"
             )
         if not os.path.isdir(name) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
             return cls(name, os.path.basename(_from_hub(name, revision)))
