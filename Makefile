@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench wheel-check
+.PHONY: demo test test-slow lint bench wheel-check
 
 demo: .venv/.run
 	$(BIN)/keyreel demo -o keyreel-demo
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/.test
+	$(BIN)/python -m pytest --numprocesses 2 -m slow $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

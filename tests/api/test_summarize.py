@@ -65,15 +65,15 @@ def test_outputs(clip, tmp_path):
     assert stored.features.equals(keyreel.open(out).features("door/a.mp4").features)
 
 
-@pytest.mark.parametrize("name", ["room", "lobby"])
+@pytest.mark.parametrize("name", [pytest.param("room", marks=pytest.mark.slow), "lobby"])
 def test_workers_and_a_separate_scheduler_give_the_same_frames(shared, tmp_path, cluster, name):
-    tables, videos = [], sorted((shared / name).glob("*.mp4"))[:3]
+    tables = []
     for number, where in enumerate(
         (["--workers", 1], ["--workers", 2], ["--scheduler", cluster.address])
     ):
         cli(
             "summarize",
-            *videos,
+            shared / name,
             "-o",
             tmp_path / f"{number}",
             "-k",

@@ -63,6 +63,7 @@ def test_randomized_path_matches_the_dense_paper_on_real_matrices(shared, random
         assert_matches_paper(np.load(path), 64)
 
 
+@pytest.mark.slow
 def test_randomized_path_matches_the_dense_paper_on_room(room, randomized):
     results = keyreel.open(room)
     for video in results.videos.video:

@@ -113,16 +113,17 @@ keyreel.run("nightly.toml")
 """
 
 
-def test_a_migration_that_is_killed_at_any_write_loses_nothing(site, tmp_path):
+@pytest.mark.parametrize("step", [4, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_migration_that_is_killed_at_any_write_loses_nothing(site, tmp_path, step):
     shutil.rmtree(site / "footage")
-    for writes in range(200):
+    for writes in range(0, 200, step):
         copy = shutil.copytree(site, tmp_path / f"{writes}")
         if subprocess.run([sys.executable, "-c", KILLED_AT, str(writes)], cwd=copy).returncode == 0:
             break
         assert len(keyreel.open(copy / "review").keyframes) == 3
         keyreel.run(copy / "nightly.toml")
         assert_carried_over(copy / "review")
-    assert 20 < writes < 199
+    assert 20 < writes < 200 - step
 
 
 def test_a_damaged_shard_is_named_and_the_rest_is_carried_over(site):

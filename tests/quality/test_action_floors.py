@@ -9,7 +9,7 @@ import keyreel
 from helpers import cli, table
 
 
-def test_room_reaches_its_floor_and_shuffled_labels_score_nothing(shared, tmp_path):
+def test_room_reaches_its_floor(shared, tmp_path):
     found = json.loads(
         cli("actions", "evaluate", shared / "room/windows.csv", "--json", cwd=tmp_path).stdout
     )
@@ -22,6 +22,9 @@ def test_room_reaches_its_floor_and_shuffled_labels_score_nothing(shared, tmp_pa
     }
     assert found["actions"]["walk"]["prevalence"] == pytest.approx(71 / 157, abs=1e-3)
 
+
+@pytest.mark.slow
+def test_shuffled_labels_score_nothing(shared, tmp_path):
     windows = sorted(
         {(row["video"], row["start_s"], row["end_s"]) for row in table(shared / "room/windows.csv")}
     )
@@ -40,6 +43,7 @@ def test_room_reaches_its_floor_and_shuffled_labels_score_nothing(shared, tmp_pa
     assert max(abs(each["mcc"]) for each in means.values()) < 0.1
 
 
+@pytest.mark.slow
 def test_hockey_reaches_its_floor(shared, tmp_path):
     assert (
         keyreel.actions.evaluate(shared / "hockey/labels.csv", store=tmp_path)["mean"]["default"][

@@ -92,6 +92,7 @@ def test_local_moments_are_the_moments():
     )
 
 
+@pytest.mark.slow
 def test_fisher_features_stream_into_the_store_and_their_mixtures_stay_frozen(tmp_path):
     write_video(tmp_path / "in/a.mp4", crossing([(0.5, 2.5)], 3, (160, 120), (0.2, 0.4), 0.5))
     options = {"features": "fisher", "method": "salient-svd", "k": 3}

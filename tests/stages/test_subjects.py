@@ -156,6 +156,7 @@ def test_evaluate_counts_events_found_and_frames_of_nothing(clip, tmp_path):
     assert scored(tmp_path, tmp_path) == (1, 2, sum(time > 5 for time in times_of(result)))
 
 
+@pytest.mark.slow
 def test_the_lobby_in_ten_second_files_has_the_same_events(shared, tmp_path):
     with av.open(shared / "lobby/lobby.mp4") as video:
         rate = video.streams.video[0].average_rate

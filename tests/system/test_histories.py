@@ -251,7 +251,9 @@ ACTIONS = (
 )
 
 
-@pytest.mark.parametrize("group", range(GROUPS))
+@pytest.mark.parametrize(
+    "group", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, GROUPS))]
+)
 def test_no_result_goes_unless_it_was_forgotten_or_pruned(tmp_path, films, faults, group):
     for seed in range(group, HISTORIES, GROUPS):
         site = Site(tmp_path / f"{seed}", films, faults, seed)

@@ -175,7 +175,7 @@ def test_a_hole_in_idle_footage_is_still_partial(tmp_path):
     assert result.unread[0][0] == pytest.approx(13.2, abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["room", "lobby", "awkward"])
+@pytest.mark.parametrize("name", [pytest.param("room", marks=pytest.mark.slow), "lobby", "awkward"])
 def test_real_footage_gives_the_same_frames_either_way(shared, tmp_path, request, name):
     quick = (
         keyreel.open(request.getfixturevalue(name))
