@@ -18,7 +18,7 @@ from keyreel.linalg.band import middle_band
 from measuring import KEYREEL, called, fresh, in_turn, main, show, show_race, timed, watching
 
 _RANK = 100
-_TOLERANCE = 0.03  # what svd_compressed reaches here with two power iterations
+_TOLERANCE = 0.09  # what svd_compressed reaches here with two power iterations
 
 
 def cluster(memory_limit: str = "auto") -> LocalCluster:

@@ -105,7 +105,11 @@ def pages(repeats: int) -> None:
         tab.wait_for_function("() => document.querySelector('#found figure')")
 
     queries = ("camera=/site/camera07", "from=2026-03-01T18:00&to=2026-03-02T06:00")
-    steps = {"first screen": opened} | {each: partial(filtered, query=each) for each in queries}
+    steps = {
+        "first screen": opened,
+        "the rest of the page": lambda tab: tab.wait_for_selector("#found figure"),
+        **{each: partial(filtered, query=each) for each in queries},
+    }
     show("The overview of a million events", ["", "seconds"], _in_browser(steps, repeats))
 
 

@@ -43,13 +43,13 @@ async function* matching(wanted) {
   const rank = { time: (each) => each.began, unusual: (each) => -each.unusual }[wanted.order] ?? ((each) => -each.ended);
   const byRank = (a, b) => rank(a) - rank(b);
   const waiting = parts.filter(matches(wanted)).sort(byRank);
-  let ready = [];
+  let ready = [], atOnce = 1;
   while (waiting.length || ready.length) {
     if (ready.length && (!waiting.length || rank(ready[0]) <= rank(waiting[0]))) {
       yield ready.shift();
       continue;
     }
-    const batch = waiting.splice(0, 25);
+    const batch = waiting.splice(0, (atOnce = Math.min(2 * atOnce, 32)));
     await Promise.all(batch.map(loaded));
     ready = [...ready, ...batch.flatMap((part) => part.items ?? []).filter(matches(wanted))].sort(byRank);
   }

@@ -225,6 +225,8 @@ def _add_playback(app: Flask, site: Site) -> None:
             try:
                 yield b""
                 yield from video.in_helper("playback:stream", parts, video.footage.size, asked.kind)
+            except KeyreelError as error:  # too late for a status: the piece just ends
+                logging.getLogger("keyreel").warning("%s: %s", key, error)
             finally:
                 coders.release()
                 helper.warm_up(CODERS)  # one that was stopped in the middle is gone
