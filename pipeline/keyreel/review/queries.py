@@ -1,8 +1,8 @@
 """Answering a question about events from the catalog."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched, islice
 
 from keyreel.core import regions
 from keyreel.core.errors import KeyreelError
@@ -47,7 +47,9 @@ def answer(catalog: Catalog, out: str, question: Question) -> list[Entry]:
 
         nearest = similar.nearest(index, out, question.like, when)
         found = (
-            each for some in _batches(nearest) for each in _in_order(index, some, question, cells)
+            each
+            for some in batched(nearest, _AT_ONCE, strict=False)
+            for each in _in_order(index, some, question, cells)
         )
     elif region:
         found = _in_growing_batches(index, question, cells)
@@ -65,13 +67,8 @@ def _check_label(catalog: Catalog, label: str | None) -> None:
         raise KeyreelError(unknown("label", label, known))
 
 
-def _batches[T](every: Iterable[T]) -> Iterator[list[T]]:
-    every = iter(every)
-    return iter(lambda: list(islice(every, _AT_ONCE)), [])
-
-
 def _in_order(
-    index: EventIndex, keys: list[tuple[str, str, str]], question: Question, cells: int | None
+    index: EventIndex, keys: Sequence[tuple[str, str, str]], question: Question, cells: int | None
 ) -> list[Entry]:
     found = {each.id: each for each in index.find(question.when, question.label, cells, among=keys)}
     return [found[key] for *_, key in keys if key in found]
@@ -93,7 +90,7 @@ def _in_growing_batches(
 
 
 def _through(index: EventIndex, entries: Iterable[Entry], region: Box) -> Iterator[Entry]:
-    for some in _batches(entries):
+    for some in batched(entries, _AT_ONCE, strict=False):
         tracks = index.tracks(some)
         yield from (
             each for each in some if regions.passes_through(tracks.get(each.id, ()), region)

@@ -79,13 +79,11 @@ class TokenSpace:
     @classmethod
     def fit(cls, samples: Array) -> "TokenSpace":
         chosen = np.arange(count := min(len(samples), LANDMARKS)) * len(samples) // max(1, count)
-        squares, vectors = np.linalg.eigh(
-            _kernels(samples[chosen], samples[chosen], _standard_of(samples[chosen])).astype(
-                np.float64
-            )
-        )
+        landmarks = samples[chosen]
+        kernels = _kernels(landmarks, landmarks, _standard_of(landmarks))
+        squares, vectors = np.linalg.eigh(kernels.astype(np.float64))
         return cls(
-            samples[chosen],
+            landmarks,
             (vectors / np.sqrt(squares.clip(min=0) + _RIDGE)[:, None]).astype(np.float32),
         )
 
