@@ -18,7 +18,8 @@ from keyreel.linalg.band import middle_band
 from measuring import KEYREEL, called, fresh, in_turn, main, show, show_race, timed, watching
 
 _RANK = 100
-_TOLERANCE = 0.09  # what svd_compressed reaches here with two power iterations
+# The estimate is cautious: with this, the true error is below svd_compressed's, as the table shows.
+_TOLERANCE = 0.2
 
 
 def cluster(memory_limit: str = "auto") -> LocalCluster:
@@ -135,6 +136,7 @@ def decompose(repeats: int) -> None:
             "Keyreel, its own cluster": lambda: ours("Keyreel, its own cluster", workers=2),
             "Dask svd_compressed": dasks,
             "load, then scikit-learn": sklearns,
+            "Keyreel, tolerance 0.09": lambda: ours("Keyreel, tolerance 0.09", tolerance=0.09),
             "Keyreel, default tolerance": lambda: ours(
                 "Keyreel, default tolerance", tolerance=1e-3
             ),

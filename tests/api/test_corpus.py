@@ -193,3 +193,23 @@ def test_missing_rows_are_never_chosen_and_values_are_scaled(tmp_path, zarr_form
     found = keyreel.decompose(tmp_path / "m.zarr", 1)
     assert not found.leverage[is_missing].any()
     np.testing.assert_allclose(found.singular_value, np.linalg.norm(values[~is_missing], 2), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("power", "mean", "tie", "is_single"),
+    [(0.5, 0, False, True), (0.7, 0.2, False, True), (0.5, 0, True, False), (3, 0, False, False)],
+)
+def test_a_long_matrix_takes_single_precision_only_where_that_is_as_good(
+    power, mean, tie, is_single
+):
+    random = np.random.default_rng(3)
+    values = np.arange(1, 513) ** -float(power)
+    values[8] = values[7] * (1 - 1e-4) if tie else values[8]
+    left, right = (np.linalg.qr(random.standard_normal((n, 512))).Q for n in (16_000, 512))
+    matrix = ((left * values) @ right + mean / np.sqrt(left.size)).astype("f4")
+    squares, vectors = np.linalg.eigh(matrix.astype(float).T @ matrix)
+    leverage = np.square(matrix @ vectors[:, -8:] / np.sqrt(squares[-8:])).sum(axis=1)
+    found = keyreel.decompose(matrix, 8)
+    assert found.error.any() == is_single
+    assert np.abs(found.leverage - leverage).max() < 1e-5 * leverage.max()
+    assert (np.abs(found.singular_value / np.sqrt(squares[:-9:-1]) - 1) < found.error + 1e-8).all()

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from keyreel.core.arrays import Array
-from keyreel.core.steps import Steps, fetch, fetch_all, keep, task
-from keyreel.linalg import krylov, svd
+from keyreel.core.steps import Steps, fetch, fetch_all, keep, reduction, task
+from keyreel.linalg import exact, krylov, svd
 from keyreel.store.matrix import checked
 
 _BLOCK_VALUES, _PIECE_VALUES = 4 << 20, 24 << 20
+_FEW_COMPONENTS, _LONG_PRODUCT = 16, 4e9  # multiplications for the Gram matrix
 _KEPT_IMAGE_VALUES = 64 << 20  # rows times rank, up to which U needs no read of its own
 
 
@@ -91,22 +92,37 @@ def with_left(
     if found.images and keep_images:
         right = found.right(0, len(error))
         lefts = [task(_from_images, list(each), found.factors, right) for each in found.images]
+        nodes = [task(_with_leverage, each, wants_left) for each in lefts]
     else:
-        lefts = parts.map(project, node)
-    factors, *rows = yield from fetch_all(
-        [node, *(task(_with_leverage, u, wants_left) for u in lefts)]
-    )
+        nodes = parts.map(_projected_with_leverage, node, wants_left)
+    factors, *rows = yield from fetch_all([node, *nodes])
     leverage = np.concatenate([each for each, _ in rows])
     return factors, leverage, np.concatenate([each for _, each in rows]) if wants_left else None
 
 
 def _svd(parts: svd.Parts, target: Target, keep_images: bool) -> Steps[tuple[svd.Svd, Array]]:
     if svd.is_exact(parts):
+        if quick := (yield from _in_single_precision(parts, target)):
+            return quick
         found = yield from svd.exactly(parts)
         return found, np.zeros(min(target.rank, len(found.head.values)))
     return (
         yield from svd.to_tolerance(parts, target.rank, target.tolerance, target.seed, keep_images)
     )
+
+
+def _in_single_precision(parts: svd.Parts, target: Target) -> Steps[tuple[svd.Svd, Array] | None]:
+    """It takes half the time, and will do for a few components that lie well apart."""
+    rows, width = parts.shape
+    is_few = target.rank <= _FEW_COMPONENTS < width <= svd.EXACT_UP_TO
+    if not is_few or rows * width**2 < _LONG_PRODUCT:
+        return None
+    gram = reduction(sum, parts.map(svd.gram, None, "float32"))
+    if (found := (yield from fetch(task(exact.from_single_gram, gram, target.rank)))) is None:
+        return None
+    values, right, error = found
+    is_enough = error.max() <= target.tolerance
+    return (svd.Svd(svd.Head(values, 0.0, False), [], right, []), error) if is_enough else None
 
 
 def _factors(found: svd.Svd, error: Array) -> Any:
@@ -141,3 +157,9 @@ def _from_images(images: list[Array], factors: krylov.Factors, right: Array) -> 
 
 def _with_leverage(left: Array, wants_left: bool) -> tuple[Array, Array | None]:
     return np.vecdot(left, left), left if wants_left else None
+
+
+def _projected_with_leverage(
+    blocks: Iterable[Array], first_row: int, factors: Factors, wants_left: bool
+) -> tuple[Array, Array | None]:
+    return _with_leverage(project(blocks, first_row, factors), wants_left)

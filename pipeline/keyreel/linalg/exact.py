@@ -1,4 +1,4 @@
-"""The exact SVD of a matrix that has few columns, or few rows, through its float64 Gram matrix."""
+"""The exact SVD of a matrix that has few columns, or few rows, through its Gram matrix."""
 
 from collections.abc import Iterable
 
@@ -7,13 +7,30 @@ import numpy as np
 from keyreel.core.arrays import Array
 from keyreel.linalg.krylov import significant
 
+_SUMMED_ROWS = 4096  # in one product, so that single precision does not drift
+_VECTOR_ERROR = 1e-4  # as bounded, which is ten times or more what is seen
 
-def gram(blocks: Iterable[Array]) -> Array:
+
+def gram(blocks: Iterable[Array], least: str = "float64") -> Array:
+    """Products have the blocks' precision, or `least` if that is more. Their sum is float64."""
     total: Array = np.zeros(())
     for block in blocks:
-        precise = block.astype(np.float64, copy=False)
-        total = total + precise.T @ precise
+        precise = block.astype(np.result_type(block, least), copy=False)
+        step = _SUMMED_ROWS if precise.dtype == np.float32 else max(1, len(precise))
+        for rows in np.split(precise, range(step, len(precise), step)):
+            total = np.add(total, rows.T @ rows, dtype=np.float64)
     return total
+
+
+def from_single_gram(matrix: Array, rank: int) -> tuple[Array, Array, Array] | None:
+    """The leading values, vectors and errors, unless float32 products may have mixed two up."""
+    from scipy.linalg import eigh
+
+    squares, right = eigh(matrix, subset_by_index=(len(matrix) - rank - 1, len(matrix) - 1))
+    noise = float(np.finfo(np.float32).eps) * np.sqrt(matrix.diagonal().max() * matrix.trace())
+    if noise >= _VECTOR_ERROR * np.diff(squares).min():
+        return None
+    return np.sqrt(squares[:0:-1]), right[:, :0:-1].copy(), noise / (2 * squares[:0:-1])
 
 
 def from_gram(matrix: Array) -> tuple[Array, Array]:

@@ -109,8 +109,10 @@ def exactly(parts: Parts, weights: Any = None) -> Steps[Svd]:
 
 
 @timed("svd")
-def gram(blocks: Iterable[Array], first_row: int, weights: Array | None) -> Array:
-    return exact.gram(weighted(blocks, first_row, weights))
+def gram(
+    blocks: Iterable[Array], first_row: int, weights: Array | None, least: str = "float64"
+) -> Array:
+    return exact.gram(weighted(blocks, first_row, weights), least)
 
 
 def _in_memory(groups: list[Iterable[Array]], weights: Array | None) -> tuple[Array, Array]:

@@ -76,9 +76,9 @@ class ReducedFrame:
         agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
         return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
 
-    @property
+    @cached_property
     def colourfulness(self) -> float:
-        return float(sum(channel.mean.std() for channel in self.chroma))
+        return sum(cv2.meanStdDev(channel.mean)[1].item() for channel in self.chroma)
 
     @cached_property
     def gradient(self) -> tuple[Array, Array]:

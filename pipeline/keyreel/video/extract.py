@@ -9,7 +9,7 @@ from keyreel.core.arrays import Array, Rows, runs
 from keyreel.core.columns import TIMELINE, State
 from keyreel.core.picture import BLANK, Descriptor, Picture, Row, Size
 from keyreel.core.shortcuts import Shortcuts, SpanReport
-from keyreel.video.frames import Decoder
+from keyreel.video.frames import Decoded, Decoder
 from keyreel.video.index import PacketRun, typical_step
 from keyreel.video.skipping import SkippingDecoder
 from keyreel.video.spans import Feed, Span
@@ -34,16 +34,15 @@ class _Feeder:
         self._last: Picture | None = None
         self.ready: list[Row] = []
 
-    def give(self, numbers: Sequence[int], picture: Picture, state: State) -> None:
-        """The picture stands for these consecutive frames."""
-        while (place := len(self._timeline)) < len(self._frames) and self._frames[place] <= numbers[
-            -1
-        ]:
-            if place + 1 < len(self._frames) and numbers[0] >= self._frames[place + 1]:
-                self._push(self._frames[place], self._last or picture, State.UNREAD)
+    def give(self, numbers: Sequence[int], decoded: Decoded, state: State) -> None:
+        """Its picture stands for these consecutive frames."""
+        frames = self._frames
+        while (place := len(self._timeline)) < len(frames) and frames[place] <= numbers[-1]:
+            if place + 1 < len(frames) and numbers[0] >= frames[place + 1]:
+                self._push(frames[place], self._last or decoded.picture, State.UNREAD)
             else:
-                self._push(max(numbers[0], self._frames[place]), picture, state)
-            self._last = picture
+                self._push(max(numbers[0], frames[place]), decoded.picture, state)
+            self._last = decoded.picture
 
     def finish(self) -> None:
         for number in self._frames[len(self._timeline) :]:
@@ -106,7 +105,7 @@ def extract(
             max(0, numbers[0] - span.frames.start) : max(0, numbers[-1] + 1 - span.frames.start)
         ] = state
         for feeder in feeders:
-            feeder.give(numbers, decoded.picture, state)
+            feeder.give(numbers, decoded, state)
         if numbers[-1] >= last:
             break
         if time.monotonic() - reported > _HEARTBEAT_S or any(

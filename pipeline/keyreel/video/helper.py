@@ -7,6 +7,7 @@ counts as a sign of life. This module imports nothing heavy: a worker need not l
 import atexit
 import contextlib
 import importlib
+import math
 import os
 import pickle
 import pkgutil
@@ -14,6 +15,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -29,6 +31,7 @@ from keyreel.core.memory import reuse_freed_memory
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+_WATCH_EVERY_S = 0.25
 _KEPT_S = 20.0  # after a call from Python, for the next one
 _closing: list[threading.Timer] = []
 _idle: "queue.SimpleQueue[_Helper]" = queue.SimpleQueue()
@@ -49,8 +52,9 @@ class _Helper:
             env=self.environment,
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
-        self._timed_out = False
+        self._timed_out, self._deadline, self._closed = False, math.inf, threading.Event()
         _running.add(self)
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def send(self, job: bytes) -> None:
         assert self.process.stdin
@@ -60,9 +64,7 @@ class _Helper:
 
     def receive(self, timeout_s: float) -> tuple[str, Any]:
         assert self.process.stdout
-        watchdog = threading.Timer(timeout_s, self._give_up)
-        watchdog.daemon = True
-        watchdog.start()
+        self._deadline = time.monotonic() + timeout_s
         try:
             message: tuple[str, Any] = pickle.load(self.process.stdout)
             return message
@@ -78,13 +80,16 @@ class _Helper:
                 f"The decoder {cause}. Check the disk, or export the video again."
             ) from None
         finally:
-            watchdog.cancel()
+            self._deadline = math.inf
 
-    def _give_up(self) -> None:
-        self._timed_out = True
-        self.process.kill()
+    def _watch(self) -> None:
+        while not self._closed.wait(_WATCH_EVERY_S):
+            if time.monotonic() > self._deadline:
+                self._timed_out = True
+                self.process.kill()
 
     def close(self) -> None:
+        self._closed.set()
         _running.discard(self)
         self.process.kill()
         for pipe in filter(None, (self.process.stdin, self.process.stdout)):

@@ -12,6 +12,7 @@ without those before it, which costs far less than a doubt and shows where the p
 import numpy as np
 
 from keyreel.core.arrays import Array
+from keyreel.core.quantiles import median, percentile
 from keyreel.video.index import MICROSECONDS, NUMBER, SIZE, Entries, Flag, flagged
 
 MOST_SPOTS = 8
@@ -71,10 +72,10 @@ def _judge(rows: dict[str, Array], pixels: int, can_spot: bool) -> tuple[Array, 
     everything = np.ones(len(sizes), bool), np.zeros(len(sizes), int)
     ticks = _ticks(sizes - _medians(sizes, rows["kind"], everything[0]), rows["time"]) & can_spot
     means = np.bincount(piece, sizes * ~ticks) / np.bincount(piece, ~ticks).clip(min=1)
-    calm = (means <= 1.25 * np.percentile(means, 25) + 8)[piece]
+    calm = (means <= 1.25 * percentile(means, 25) + 8)[piece]
     # Anything larger is padding or noise, whose bytes an event can take over unseen.
     largest_idle = 100 + min(pixels, 2 * _FULL_HD) / 5000
-    if calm.sum() < _FEWEST_PIECES * _PIECE or np.median(sizes[calm]) > largest_idle:
+    if calm.sum() < _FEWEST_PIECES * _PIECE or median(sizes[calm]) > largest_idle:
         return everything
     excess = sizes - _medians(sizes, rows["kind"], calm & ~ticks)
     excess -= _medians(excess, rows["place"], calm & ~ticks, _FEWEST_ALIKE)
@@ -82,7 +83,7 @@ def _judge(rows: dict[str, Array], pixels: int, can_spot: bool) -> tuple[Array, 
     if scores is None:
         return everything
     # A tick of the usual size is let pass: what hid in one would have to go in another.
-    usual_tick = np.median(excess[ticks]) if ticks.any() else 0
+    usual_tick = median(excess[ticks]) if ticks.any() else 0
     alone = np.where(ticks, (excess - usual_tick) / _ceilings(pixels)[0], scores[0])
     order = np.lexsort((-alone, piece))
     rank = np.empty(len(sizes), int)
@@ -154,4 +155,4 @@ def _ceilings(pixels: int) -> Array:
 
 def _usual_peak(excess: Array) -> float:
     peaks = np.maximum.reduceat(excess, np.arange(0, len(excess), _PIECE))
-    return max(0.0, float(min(np.percentile(peaks, 80), 1.5 * np.median(peaks) + 1)))
+    return max(0.0, float(min(percentile(peaks, 80), 1.5 * median(peaks) + 1)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.columns import Column
+from keyreel.core.quantiles import median
 
 FIELDS = NUMBER, MICROSECONDS, STAMP, POSITION, SIZE, FLAGS = range(6)
 MISSING = np.iinfo(np.int64).min
@@ -67,7 +68,7 @@ def frame_times(packets: Array) -> Array:
 def typical_step(seconds: Array, fallback: float) -> float:
     steps = np.diff(np.sort(seconds))
     steps = steps[steps > 0]
-    return float(np.median(steps)) if len(steps) else fallback
+    return float(median(steps)) if len(steps) else fallback
 
 
 def fill_missing(seconds: Array, step: float) -> Array:

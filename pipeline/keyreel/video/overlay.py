@@ -1,6 +1,6 @@
 """Helper jobs that draw an action's evidence: warm points for it, cool points against it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -10,6 +10,7 @@ from keyreel.core.clock import offset_text
 from keyreel.core.picture import Size, fit
 from keyreel.core.records import Interval
 from keyreel.video import clips, stills
+from keyreel.video.frames import Decoded
 from keyreel.video.index import PacketRun
 
 _WARM, _COOL, _NEUTRAL = (30, 110, 255), (255, 170, 60), (190, 190, 190)  # blue, green, red
@@ -74,25 +75,28 @@ def _legible(size: Size) -> Size:
     return 2 * round(size[0] * grown / 2), 2 * round(size[1] * grown / 2)
 
 
-def _frame(run: PacketRun, number: int) -> Array:
-    _, decoded = next(filter(None, stills.exact_frames(run, [number])))
+def _enlarged(decoded: Decoded) -> Array:
     image = stills.upright(decoded)
     return cv2.resize(
         image, _legible((image.shape[1], image.shape[0])), interpolation=cv2.INTER_CUBIC
     )
 
 
-def evidence(run: PacketRun, number: int, points: Rows) -> Iterator[tuple[bytes, bytes] | bytes]:
-    """The picture with its thumbnail, and then the picture without the marks."""
-    image = _frame(run, number)
-    yield stills.with_thumbnail(_draw_points(image.copy(), points, _scale_of(points)))
-    yield stills.jpeg(image)
+def evidence(
+    run: PacketRun, shown: Sequence[tuple[int, Rows]]
+) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """For each ascending frame and its points: the picture, its thumbnail, and it without marks."""
+    frames = filter(None, stills.exact_frames(run, [number for number, _ in shown]))
+    for (_, decoded), (_, points) in zip(frames, shown, strict=True):
+        plain = stills.jpeg(image := _enlarged(decoded))
+        yield *stills.with_thumbnail(_draw_points(image, points, _scale_of(points))), plain
 
 
 def still(
     run: PacketRun, number: int, points: Rows, support: Array, covered: Interval, suffix: str
 ) -> Iterator[bytes]:
-    image = _draw_points(_frame(run, number), points, _scale_of(points))
+    _, decoded = next(filter(None, stills.exact_frames(run, [number])))
+    image = _draw_points(_enlarged(decoded), points, _scale_of(points))
     yield cv2.imencode(
         suffix, _with_strip(image, _strip(support, image.shape[1]), run.times()[number], covered)
     )[1].tobytes()

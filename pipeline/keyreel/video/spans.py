@@ -9,6 +9,7 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.picture import Descriptor
+from keyreel.core.quantiles import percentile
 from keyreel.core.records import Footage, Interval
 from keyreel.core.shortcuts import Shortcuts
 from keyreel.video import index
@@ -57,7 +58,7 @@ def with_bursts(frames: Array, sizes: Array) -> Array:
 
     In time-lapse a visit may last four frames. Its arrival and its leaving each cost a large packet.
     """
-    is_large = sizes > _BURST_SIZE * np.percentile(sizes, 85)
+    is_large = sizes > _BURST_SIZE * percentile(sizes, 85)
     before, after = frames[:-1], frames[1:]
     counts = np.r_[0, np.cumsum(is_large)]
     around = (

@@ -1,14 +1,16 @@
 """Pictures of the points that speak for and against an action: for each hit, and for `explain`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 from dask.delayed import Delayed
 
 from keyreel.core import files, own_files
 from keyreel.core.arrays import Rows, joined
-from keyreel.core.records import Finding, Hit, unmarked_of
+from keyreel.core.records import Finding, unmarked_of
 from keyreel.core.steps import Steps, fetch, task, tasks
 from keyreel.core.timing import timed
 from keyreel.stages.actions.search import TICK_S
@@ -22,6 +24,15 @@ from keyreel.store.table import Table
 
 _SHOWN_S = 0.5
 """Points this near a picture's moment are drawn on it."""
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    image: str
+    frame: int
+    peak_s: float
+    searcher: Searcher
+    action: str
 
 
 def writers(context: Context, inputs: Inputs, models: Sequence[ModelFile]) -> Steps[list[Delayed]]:
@@ -44,21 +55,27 @@ def _missing_evidence(
     tokens: Table | None,
     actions: Table,
     models: Sequence[ModelFile],
-) -> list[tuple[Searcher, str, Hit]]:
+) -> list[tuple[range, tuple[_Wanted, ...]]]:
+    """By the packets that they need, since actions often peak within one group of pictures."""
     searchers = {
         each.fingerprint: Searcher.of(context, {"points": points, "tokens": tokens}, each)
         for each in models
     }
     hits = {
-        evidence_of(context.folder, hit): (
-            searchers[finding.model_fingerprint],
-            finding.action,
-            hit,
-        )
+        evidence_of(context.folder, hit): (finding, hit.peak_s)
         for finding in msgspec.convert(actions.notes, list[Finding])
         for hit in (*finding.hits, *finding.near_misses)
     }
-    return [hits[each] for each in missing_pictures(context, hits)]
+    times, wanted = context.video.frame_times(), defaultdict[int, list[_Wanted]](list)
+    for image in missing_pictures(context, hits):
+        finding, peak_s = hits[image]
+        frame = min(int(np.searchsorted(times, peak_s)), len(times) - 1)
+        searcher = searchers[finding.model_fingerprint]
+        wanted[frame].append(_Wanted(image, frame, peak_s, searcher, finding.action))
+    return [
+        (places, tuple(each for frame in frames for each in wanted[frame]))
+        for places, frames in context.video.groups_of(wanted)
+    ]
 
 
 def _near(searcher: Searcher, action: str, moment: float) -> Rows:
@@ -67,14 +84,12 @@ def _near(searcher: Searcher, action: str, moment: float) -> Rows:
 
 
 @timed("evidence")
-def _write_evidence(context: Context, searcher: Searcher, action: str, hit: Hit) -> None:
-    run, frames = context.video.frames_in((hit.peak_s, hit.peak_s))
-    marked, plain = context.video.in_helper(
-        "overlay:evidence", run, frames[0], _near(searcher, action, hit.peak_s)
-    )
-    image = evidence_of(context.folder, hit)
-    files.write(f"{context.request.out}/{unmarked_of(image)}", plain, durable=True)
-    save_picture(context, image, *marked)
+def _write_evidence(context: Context, places: range, wanted: Sequence[_Wanted]) -> None:
+    shown = [(each.frame, _near(each.searcher, each.action, each.peak_s)) for each in wanted]
+    drawn = context.video.in_helper("overlay:evidence", context.video.run(places), shown)
+    for each, (marked, thumbnail, plain) in zip(wanted, drawn, strict=True):
+        files.write(f"{context.request.out}/{unmarked_of(each.image)}", plain, durable=True)
+        save_picture(context, each.image, marked, thumbnail)
 
 
 @dataclass(frozen=True)

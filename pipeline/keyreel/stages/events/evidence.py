@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID, TEXT_BAND, TEXT_COLUMNS
+from keyreel.core.quantiles import median
 from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP, X
 
 _STRONG_MASS = 40.0  # in one sighting
@@ -54,7 +55,7 @@ def _steadiness(track: Array) -> float:
         return 0.0
     best, track = 0.0, track.copy()
     # A drop of rain that touches it moves its centre for one row.
-    track[1:-1, CENTRE] = np.median(sliding_window_view(track[:, CENTRE], 3, axis=0), axis=2)
+    track[1:-1, CENTRE] = median(sliding_window_view(track[:, CENTRE], 3, axis=0), axis=2)
     for length in (_STEADY_ROWS, 2 * _STEADY_ROWS, 4 * _STEADY_ROWS):
         if len(track) < length:
             break

@@ -5,13 +5,14 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.grid import TEXT_COLUMNS, TEXT_ROWS
+from keyreel.core.quantiles import median
 
 _TICK_S = 1.25  # a clock changes at least once in this long
 
 
 def overlay_cells(moving: Array, times: Array) -> Array:
     """Thin patches that change in place all the time, and the rest of their line of text."""
-    step = max(_TICK_S, 1.01 * float(np.median(np.diff(times)))) if len(times) > 1 else _TICK_S
+    step = max(_TICK_S, 1.01 * float(median(np.diff(times)))) if len(times) > 1 else _TICK_S
     starts = np.flatnonzero(np.diff(times // step, prepend=-1))
     overlay = np.zeros(moving.shape[1:], bool)
     if len(starts) < 3:

@@ -13,6 +13,7 @@ import numpy as np
 from keyreel.core import grid
 from keyreel.core.arrays import Array, Rows
 from keyreel.core.columns import State
+from keyreel.core.quantiles import median, percentile
 from keyreel.stages.events import health, matrices, overlay, views
 
 HALO_S = 4.0
@@ -31,7 +32,7 @@ def from_activity(rows: Rows, covered: Array) -> Rows:
     foreground = _foreground(look, moving, changed)
     flat = foreground.reshape(len(times), -1)
     area, size = moving.sum(axis=(1, 2)), flat.sum(axis=1)
-    floor = 0.15 * np.percentile(size[active], 75) + 1e-3 if active.any() else 1.0
+    floor = 0.15 * percentile(size[active], 75) + 1e-3 if active.any() else 1.0
 
     def overlap(seconds: float) -> Array:
         shared = np.minimum(flat, flat[_shifted(times, seconds)]).sum(axis=1)
@@ -71,7 +72,7 @@ def from_coordinates(coordinates: Array, times: Array, sensitivity: float) -> Ro
     place = (coordinates - coordinates.mean(axis=0)).astype(np.float32)
     spread = 2 * float(np.square(place).sum(axis=1).mean())
     steps = np.linalg.norm(np.diff(place, axis=0, prepend=place[:1]), axis=1)
-    jitter = float(np.median(steps)) ** 2
+    jitter = float(median(steps)) ** 2
     later = np.square(place - place[_shifted(times, -1.0)]).sum(axis=1)
     jump = jumps(steps)
     # In pure noise, neighbours are as far apart as any two rows.
@@ -102,7 +103,7 @@ def from_coordinates(coordinates: Array, times: Array, sensitivity: float) -> Ro
 def jumps(steps: Array) -> Array:
     """By how much, as a logarithm, each step exceeds those around it."""
     around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 4, mode="symmetric"), 9)
-    usual = np.median(around, axis=1) + 0.1 * steps.mean() + 1e-30
+    usual = median(around, axis=1) + 0.1 * steps.mean() + 1e-30
     return np.asarray(np.log(np.maximum(steps / usual, 1)).astype(np.float32))
 
 
@@ -140,7 +141,7 @@ def _foreground(look: Array, moving: Array, changed: Array) -> Array:
     lifted = (look - np.float32(12)).clip(
         min=4
     )  # black is 16, and light multiplies what is above it
-    empty = np.median(lifted[[*chosen, *[0, -1] * 3]], axis=0)
+    empty = median(lifted[[*chosen, *[0, -1] * 3]], axis=0)
     gain = np.sort((lifted / empty).reshape(len(look), -1), axis=1)[:, grid.CELLS // 2, None, None]
     distance = np.abs(lifted / gain - empty) / max(6.0, 0.3 * float(empty.std()))
     return np.asarray(
@@ -151,7 +152,7 @@ def _foreground(look: Array, moving: Array, changed: Array) -> Array:
 def _view(foreground: Array, size: Array, sharpness: Array, state: Array) -> Array:
     rim = size - foreground[:, 1:-1, 1:-1].sum(axis=(1, 2))
     whole = 1 / (1 + 1.5 * rim.clip(min=0) / np.sqrt(size + 1))
-    sharp = (sharpness / (np.percentile(sharpness, 90) + 1e-6)).clip(max=1.1) / 1.1
+    sharp = (sharpness / (percentile(sharpness, 90) + 1e-6)).clip(max=1.1) / 1.1
     return np.asarray(whole * sharp * np.where(state >= State.DAMAGED, 0.2, 1), np.float32)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from keyreel.core import linking
 from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID
+from keyreel.core.quantiles import median
 from keyreel.stages.events import evidence
 from keyreel.stages.events.tracks import AREA, BOX, LEFT, MASS, RIGHT, ROW, gaps
 
@@ -164,7 +165,8 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
     ):
         after = look(later).astype(np.float32)
         differs &= (
-            np.abs(after - first * np.median((after + 1) / (first + 1))) > _STILL_THERE_LEVELS
+            np.abs(after - first * median(((after + 1) / (first + 1)).ravel()))
+            > _STILL_THERE_LEVELS
         )
     _, patches, boxes, _ = cv2.connectedComponentsWithStats(differs.view(np.uint8))
     for place in (last, ending[ending[:, AREA].argmax(), BOX].astype(int)):

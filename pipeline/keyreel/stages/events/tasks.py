@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 
 from keyreel.core import grid
 from keyreel.core.arrays import Array, Rows, joined, sliced
+from keyreel.core.quantiles import percentile
 from keyreel.core.records import Blackout, Event
 from keyreel.core.steps import tasks
 from keyreel.core.timing import timed
@@ -135,7 +136,7 @@ def _worth(subject: Subject, sharpness: Array) -> Array:
     size = np.minimum(
         size, np.convolve(np.pad(size, 1, "edge"), np.ones(3) / 3, "valid")
     )  # not a lone burst
-    worth = size * np.where(is_whole, 1, _CUT_OFF) * (sharp / np.percentile(sharp, 75)).clip(max=1)
+    worth = size * np.where(is_whole, 1, _CUT_OFF) * (sharp / percentile(sharp, 75)).clip(max=1)
     return np.asarray(worth / worth.max())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from keyreel.core.arrays import Array, runs
 from keyreel.core.grid import CELLS, GRID
+from keyreel.core.quantiles import median, percentile
 from keyreel.stages.foreground import stacks
 from keyreel.stages.foreground.stacks import SQUARE
 from keyreel.stages.foreground.steadying import steady
@@ -56,16 +57,17 @@ def scores(luma: Array, chroma: Array, times: Array, may_split: bool = True) -> 
     level = stacks.cell_means(broad)
     steady(detail, level)
     sample = np.unique(np.linspace(0, len(luma) - 1, _USUAL_FROM_ROWS).astype(int))
-    gain = np.median((level - np.median(level[sample], axis=0)).reshape(-1, CELLS), axis=1)
+    gain = median((level - median(level[sample], axis=0)).reshape(-1, CELLS), axis=1)
     level -= gain[:, None, None]
-    usual = sample[_most_repeated(detail[sample], level[sample])]
+    tiles = stacks.tiled(detail[sample])
+    usual = sample[alike := _most_repeated(tiles, level[sample])]
 
     def background_of(cells: Array) -> Array:
         return np.asarray(
             cells.reshape(-1, CELLS)[usual.T, np.arange(CELLS)].mean(axis=0).reshape(GRID)
         )
 
-    background = stacks.untiled(stacks.tiled(detail)[np.arange(CELLS)[:, None], usual].mean(axis=1))
+    background = stacks.untiled(tiles[np.arange(CELLS)[:, None], alike].mean(axis=1))
     level -= background_of(level)
     colours = [
         plane - background_of(plane) for plane in np.moveaxis(chroma.astype(np.float32), 1, 0)
@@ -76,8 +78,8 @@ def scores(luma: Array, chroma: Array, times: Array, may_split: bool = True) -> 
         _fine_scores(rows, background, level),
         _broad_scores(level, detail, background, unclipped),
     )
-    misfit = np.percentile(fine.reshape(-1, CELLS), _MISFIT_PERCENTILE, axis=1)
-    misfit /= max(_MISFIT_SCORE, _MISFIT_OVER * np.percentile(misfit, 25))
+    misfit = percentile(fine.reshape(-1, CELLS), _MISFIT_PERCENTILE, axis=1)
+    misfit /= max(_MISFIT_SCORE, _MISFIT_OVER * percentile(misfit, 25))
     fine /= np.maximum(1, misfit)[:, None, None]
     (is_moving, is_restless), (is_shifting, is_wavering) = (
         _motion(rows, times),
@@ -98,31 +100,32 @@ def scores(luma: Array, chroma: Array, times: Array, may_split: bool = True) -> 
     return np.asarray(found)
 
 
-def _most_repeated(detail: Array, level: Array) -> Array:
+def _most_repeated(tiles: Array, level: Array) -> Array:
     """(tile, row): for each tile, the quarter of the rows that are most alike.
 
     An empty scene repeats itself and a person never quite does, so this holds where a median fails.
     """
-    rows = np.concatenate([stacks.tiled(detail), stacks.tiled_cells(level)], axis=2)
+    rows = np.concatenate([tiles, stacks.tiled_cells(level)], axis=2)
     rows -= rows.mean(axis=1, keepdims=True)
     gram = rows @ rows.transpose(0, 2, 1)
     squares = np.einsum("tii->ti", gram)
     distances = squares[:, :, None] + squares[:, None] - 2 * gram
-    count = min(len(detail) - 1, 1 + max(2, len(detail) // 4))
+    count = min(len(level) - 1, 1 + max(2, len(level) // 4))
     centre = np.sort(distances, axis=2)[:, :, :count].sum(axis=2).argmin(axis=1)
     return np.argsort(distances[np.arange(CELLS), centre], axis=1, kind="stable")[:, :count]
 
 
 def _without_specks(residual: Array) -> Array:
     """What lasts two rows in one place, or is three pixels thick. Rain, snow and insects are neither."""
-    lasting = stacks.median_of_three(residual)
     kept, has_speck = np.empty_like(residual), np.zeros(len(residual), bool)
-    for row, (now, usual) in enumerate(zip(residual, lasting, strict=True)):  # each fits the cache
-        light, dark = (
-            cv2.morphologyEx(now, each, SQUARE) for each in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE)
-        )
-        solid = np.maximum(light, 0) + np.minimum(dark, 0)
-        kept[row] = np.where(np.abs(solid) > np.abs(usual), solid, usual)
+    for row, now in enumerate(residual):  # each fits the cache
+        first = max(0, min(row - 1, len(residual) - 3))
+        usual = stacks.median_of(*residual[first : first + 3]) if len(residual) > 2 else now
+        light = cv2.morphologyEx(now, cv2.MORPH_OPEN, SQUARE)
+        dark = cv2.morphologyEx(now, cv2.MORPH_CLOSE, SQUARE)
+        # Of the values from the opening up to the closing, the nearest to 0.
+        solid = kept[row] = cv2.min(cv2.max(light, 0), dark)
+        cv2.copyTo(usual, (np.abs(solid) <= np.abs(usual)).view(np.uint8), kept[row])
         has_speck[row] = cv2.norm(now, kept[row], cv2.NORM_INF) > _SPECK
     if (
         has_speck.sum() <= _LONE_SPECK_ROWS
@@ -149,7 +152,7 @@ def _fine_scores(rows: Array, background: Array, level: Array) -> Array:
     size = rows.shape[2]
     energy = np.vecdot(rows, rows) / size
     leverage = energy / np.float32(_FLOOR**2)  # an upper bound, which settles every calm tile
-    inliers = energy <= np.median(energy, axis=1, keepdims=True)
+    inliers = energy <= median(energy)[:, None]
     live = np.flatnonzero(leverage.max(axis=1) > 1)
     slopes = [_SHIFT_PIXELS * each for each in np.gradient(background)]
     allowed = np.pad(
@@ -163,7 +166,7 @@ def _fine_scores(rows: Array, background: Array, level: Array) -> Array:
         )
         prior = (allowed.transpose(0, 2, 1) @ allowed + ridge) / _SPREAD**2
         leverage[live] = ridge_leverage(rows[live], inliers[live], prior) / (size * _SPREAD**2)
-        inliers = leverage <= np.maximum(3 * np.median(leverage, axis=1, keepdims=True), 0.25)
+        inliers = leverage <= np.maximum(3 * median(leverage)[:, None], 0.25)
     light = stacks.each(cv2.dilate, np.abs(level), SQUARE).reshape(-1, CELLS).T
     leverage /= 1 + np.square(_DETAIL_FROM_LIGHT * light) * leverage / (energy + 1e-9)
     return np.asarray(np.sqrt(leverage.clip(min=0)).T.reshape(-1, *GRID))
@@ -171,16 +174,19 @@ def _fine_scores(rows: Array, background: Array, level: Array) -> Array:
 
 def _broad_scores(level: Array, detail: Array, background: Array, unclipped: Array) -> Array:
     """Patches that are lighter or darker and also hide the background's texture, as light does not."""
-    noise = cv2.medianBlur(np.percentile(np.abs(level), 35, axis=0).astype(np.float32), 3)
+    noise = cv2.medianBlur(percentile(np.abs(level), 35, axis=0), 3)
     found = stacks.opened(np.abs(level) / np.hypot(_BROAD_FLOOR, _BROAD_SPREAD * noise))
     found[found <= 1] = 0
     texture = cv2.Laplacian(background, cv2.CV_32F)
     energy = stacks.cell_means(np.square(texture)[None])[0]
-    weight = 1 / (energy + np.median(energy) + _TEXTURE_FLOOR)  # or one strong edge would decide
+    weight = 1 / (
+        energy + median(energy.ravel()) + _TEXTURE_FLOOR
+    )  # or one strong edge would decide
     for row in np.flatnonzero(found.any(axis=(1, 2))):
         count, labels = cv2.connectedComponents((found[row] > 0).view(np.uint8))
-        seen = np.where(unclipped[row], cv2.Laplacian(detail[row], cv2.CV_32F), texture)
-        products = stacks.cell_means(np.stack([seen * texture, np.square(seen - texture)]))
+        seen = cv2.Laplacian(detail[row], cv2.CV_32F)
+        cv2.copyTo(texture, (~unclipped[row]).view(np.uint8), seen)
+        products = stacks.cell_means(np.array([seen * texture, np.square(seen - texture)]))
         shared, new, own, cells = (
             np.bincount(labels.ravel(), (each * weight).ravel(), count)
             for each in (*products, energy, 1 / weight)
@@ -206,22 +212,20 @@ def _motion(rows: Array, times: Array) -> tuple[Array, Array]:
     )
     slow = [rows[tile, row] - rows[tile, other[row]] for other in others]
     changed[tile, row] = np.minimum(*(np.vecdot(each, each) for each in slow))
-    usual = np.sqrt(np.median(since, axis=1) / rows.shape[2])
-    is_restless = usual > max(_RESTLESS_SHARE * _FLOOR, _RESTLESS_OVER * np.percentile(usual, 25))
+    usual = np.sqrt(median(since, axis=1) / rows.shape[2])
+    is_restless = usual > max(_RESTLESS_SHARE * _FLOOR, _RESTLESS_OVER * percentile(usual, 25))
     return (changed > _MOVING_SHARE**2 * energy).T.reshape(-1, *GRID), is_restless.reshape(GRID)
 
 
 def _without_gusts(found: Array, is_restless: Array) -> Array:
     """In and beside tiles that never rest, only what exceeds their gusts counts."""
-    usual = np.percentile(found, _GUST_PERCENTILE, axis=0).astype(np.float32) * is_restless
+    usual = np.zeros(GRID, np.float32)
+    usual[is_restless] = percentile(found[:, is_restless], _GUST_PERCENTILE, axis=0)
     gusts = (cv2.dilate(usual, SQUARE) / _GUST_SCORE).clip(1, _GUST_MOST)
     if is_restless.sum() < _FOLIAGE_CELLS:
         return np.asarray(found / gusts)
     # A gust stirs all the leaves at once, and a passer-by only some.
-    now = (
-        np.percentile(found[:, is_restless], _FOLIAGE_PERCENTILE, axis=1).astype(np.float32)
-        / _FOLIAGE_SCORE
-    )
+    now = percentile(found[:, is_restless], _FOLIAGE_PERCENTILE, axis=1) / _FOLIAGE_SCORE
     return np.asarray(
         found
         / np.maximum(gusts, now[:, None, None] * cv2.dilate(is_restless.view(np.uint8), SQUARE))

@@ -17,9 +17,9 @@ SQUARE = np.ones((3, 3), np.uint8)
 
 def each(function: Callable[..., Any], stack: Array, *arguments: Any) -> Array:
     """Apply one of OpenCV's filters to every picture."""
-    filtered = np.empty_like(stack)
+    filtered = np.empty(stack.shape, stack.dtype)
     for picture, target in zip(stack, filtered, strict=True):
-        target[:] = function(picture, *arguments)
+        function(picture, *arguments, dst=target)
     return filtered
 
 
@@ -28,13 +28,10 @@ def opened(stack: Array) -> Array:
     return each(cv2.morphologyEx, stack, cv2.MORPH_OPEN, SQUARE)
 
 
-def median_of_three(stack: Array) -> Array:
-    """Each pixel's median over its row and the two beside it."""
-    if len(stack) < 3:
-        return stack
-    before, now, after = stack[:-2], stack[1:-1], stack[2:]
-    middle = np.maximum(np.minimum(before, now), np.minimum(np.maximum(before, now), after))
-    return np.concatenate([middle[:1], middle, middle[-1:]])
+def median_of(first: Array, second: Array, third: Array) -> Array:
+    return np.asarray(
+        np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+    )
 
 
 def cell_means(stack: Array) -> Array:
@@ -46,11 +43,10 @@ def cell_means(stack: Array) -> Array:
 
 def tiled(stack: Array) -> Array:
     """As (tile, row, pixel)."""
-    return (
-        stack.reshape(-1, GRID[0], TILE, GRID[1], TILE)
-        .transpose(1, 3, 0, 2, 4)
-        .reshape(CELLS, -1, TILE**2)
-    )
+    # A tile's line is moved as one item, which is three times as fast.
+    lines = np.ascontiguousarray(stack).view(f"V{TILE * stack.itemsize}")
+    ordered = lines.reshape(-1, GRID[0], TILE, GRID[1]).transpose(1, 3, 0, 2).copy()
+    return ordered.view(stack.dtype).reshape(CELLS, -1, TILE**2)
 
 
 def tiled_cells(cells: Array) -> Array:

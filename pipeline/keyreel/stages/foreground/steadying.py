@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array
+from keyreel.core.quantiles import median, percentile
 from keyreel.stages.foreground import stacks
 from keyreel.stages.foreground.stacks import SIZE, TILE
 
@@ -17,23 +18,27 @@ _IMPROVED = (
 _CONTRAST_LIMIT = (
     0.05  # log luminance; stronger edges weigh no more, so that one subject cannot lead
 )
+_AT_ONCE = 16  # pictures that fit the cache
+_WINDOW = np.sqrt(cv2.createHanningWindow(SIZE, cv2.CV_32F))
 _BACKWARD = cv2.WARP_INVERSE_MAP
 
 
 def steady(detail: Array, level: Array) -> None:
     """Shift, in place, each picture and its cells' levels to where most of its texture usually is."""
-    reference = np.median(detail[:: -(-len(detail) // _REFERENCE_ROWS)], axis=0)
+    reference = median(detail[:: -(-len(detail) // _REFERENCE_ROWS)], axis=0)
     energy = stacks.cell_means(np.square(reference)[None])[0]
-    textured = energy >= np.percentile(energy, _TEXTURED_PERCENTILE)
+    textured = energy >= percentile(energy.ravel(), _TEXTURED_PERCENTILE)
 
     def misfit(pictures: Array) -> Array:
         differences = stacks.cell_means(np.square(pictures - reference))
-        return np.asarray(np.median(differences[:, textured] / (energy[textured] + 1e-5), axis=1))
+        return np.asarray(median(differences[:, textured] / (energy[textured] + 1e-5), axis=1))
 
-    before, window = misfit(detail), np.sqrt(cv2.createHanningWindow(SIZE, cv2.CV_32F))
+    before = np.concatenate(
+        [misfit(detail[at : at + _AT_ONCE]) for at in range(0, len(detail), _AT_ONCE)]
+    )
 
     def spectrum(picture: Array) -> Array:
-        return cv2.dft(np.tanh(picture / _CONTRAST_LIMIT) * window)
+        return cv2.dft(np.tanh(picture / _CONTRAST_LIMIT) * _WINDOW)
 
     wanted = spectrum(reference)
     for row in np.flatnonzero(before > _SHAKEN):

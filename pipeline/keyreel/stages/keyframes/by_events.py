@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keyreel.core.arrays import Array, Rows, runs, sliced
+from keyreel.core.quantiles import percentile
 from keyreel.stages.events import spans
 from keyreel.stages.keyframes import stretches
 from keyreel.stages.keyframes.choice import Choice
@@ -181,8 +182,8 @@ def _saliency(signals: Rows) -> Array:
 def _weighed(signals: Rows, start: int, stop: int, favour: Array | None) -> Rows:
     """Each row's worth as a key-frame and its mass, relative to the event's own subject."""
     event = sliced(signals, slice(start, stop))
-    size = event["subject"] / (np.percentile(event["subject"], 75) + 1e-6)
-    busy = event["mass"] / (np.percentile(event["mass"], 90) + 1)
+    size = event["subject"] / (percentile(event["subject"], 75) + 1e-6)
+    busy = event["mass"] / (percentile(event["mass"], 90) + 1)
     present = (size / _PRESENT_SIZE).clip(max=1)
     worth = _WORTH @ [np.ones(len(size)), present, size.clip(max=1) * event["view"]]
     mass = _RESTING_MASS * present + busy.clip(max=2) + _EMPTY_MASS

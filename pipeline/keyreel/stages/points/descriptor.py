@@ -23,6 +23,7 @@ from keyreel.stages.points.layout import (
     PIXELS,
     SLOTS,
 )
+from keyreel.stages.points.stillness import Stillness
 
 _REACH = 7  # frames on either side that a descriptor covers at the larger τ
 _MARGIN = 3  # frames at a video's ends, where repeating the last one looks like a sudden stop
@@ -75,20 +76,23 @@ class _PointDescriber:
         self._integrals = np.zeros((2 * _REACH + 1, starts[-1], sum(BLOCKS) // CELLS), np.float32)
         self._recent = harris.History(harris.DELAY + _REACH + 1)
         self._last: Picture | None = None
-        self._fed: Picture | None = None
-        """The picture that the filters were last given, which idle ones since then resemble."""
-        self._pushed = self._unchanged = self._worked = 0
+        self._gray = np.zeros(size[::-1], np.uint8)
+        self._stillness = Stillness(self._gray)
+        self._pushed = self._worked = 0
+        self._unchanged = _SETTLED
 
     def push(self, picture: Picture) -> list[Row]:
-        if self._fed and (picture is self._last or AS_BEFORE in picture.derived):
-            self._unchanged += 1
-        else:
-            if self._last and self._last is not self._fed and self._unchanged > _SETTLED:
-                for _ in range(_SETTLED):  # or the light's drift since then would be motion
-                    self._advance(self._last)
-            self._fed, self._unchanged = picture, 0
-        self._last, self._pushed = picture, self._pushed + 1
-        row = _NO_POINTS if self._unchanged > _SETTLED else self._advance(self._fed)
+        self._pushed, self._unchanged = self._pushed + 1, self._unchanged + 1
+        if picture is not self._last:
+            gray = picture.gray(self._size)
+            if self._last is None or AS_BEFORE in picture.derived:
+                self._stillness = Stillness(gray)
+            elif self._stillness.is_broken_by(gray, self._pushed):
+                if self._unchanged > _SETTLED + 1 or not self._worked:
+                    self._settle_on(self._gray)
+                self._unchanged = 0
+            self._last, self._gray = picture, gray
+        row = _NO_POINTS if self._unchanged > _SETTLED else self._advance(self._gray)
         if self._pushed <= harris.DELAY:
             return []
         return [row if self._pushed > harris.DELAY + _MARGIN else _NO_POINTS]
@@ -100,8 +104,14 @@ class _PointDescriber:
         rows = [row for _ in range(harris.DELAY - _MARGIN) for row in self.push(self._last)]
         return [*rows, *[_NO_POINTS] * waiting][:waiting]
 
-    def _advance(self, picture: Picture) -> Row:
-        gray = picture.gray(self._size)
+    def _settle_on(self, gray: Array) -> None:
+        """As if it had always been shown, or the light's drift during a rest would be motion."""
+        self._harris.forget()
+        self._recent.forget()
+        self._advance(gray)
+        self._integrals[:] = self._integrals[self._worked % len(self._integrals)]
+
+    def _advance(self, gray: Array) -> Row:
         tau, place, strength = self._harris.push(gray)
         self._worked += 1
         self._integrate(self._integrals[self._worked % len(self._integrals)])

@@ -30,10 +30,14 @@ class History:
         self._length, self._next = length, 0
         self._ring: Array | None = None
 
+    def forget(self) -> None:
+        self._next = 0
+
     def push(self, values: Array) -> Array:
         if self._ring is None:
-            self._ring = np.repeat(values[None], 4 * self._length, axis=0)
-            self._next = self._length
+            self._ring = np.empty((4 * self._length, *values.shape), values.dtype)
+        if not self._next:
+            self._ring[: self._length], self._next = values, self._length
         if self._next == len(self._ring):
             self._ring[: self._length - 1] = self._ring[self._next - self._length + 1 :]
             self._next = self._length - 1
@@ -105,6 +109,10 @@ class Harris:
         """Lx, Ly and Lt for each τ, SMOOTHING_REACH + 1 frames back."""
         self.products = np.zeros((len(TAU_SQUARED), 6, self._pixels), np.float32)
         """xx, xy, xt, yy, yt and tt of that frame, integrated in space."""
+
+    def forget(self) -> None:
+        for each in (self._frames, self._smoothed, *self._moments, self._responses, self._peaks):
+            each.forget()
 
     def push(self, gray: Array) -> tuple[Array, Array, Array]:
         """Maxima of the frame DELAY back: the index of τ, the place in the vector, the response."""

@@ -15,7 +15,7 @@ from keyreel.core.timing import timed
 from keyreel.stages.base import Stored
 from keyreel.stages.context import Context
 from keyreel.stages.foreground.pictures import planes_of
-from keyreel.stages.foreground.stacks import median_of_three
+from keyreel.stages.foreground.stacks import median_of
 from keyreel.stages.snapshots.snapshot import COLUMNS, SLOT_S, Snapshot, encoded
 from keyreel.store.table import Table
 
@@ -40,7 +40,7 @@ def _take(pictures: Table, start: int) -> tuple[Snapshot, ...]:
         if not len(rows):
             continue
         three = rows[[len(rows) // 8, len(rows) // 2, -1 - len(rows) // 8]]
-        pixels = median_of_three(block["pixels"][three])[1]
+        pixels = median_of(*block["pixels"][three])
         seconds, frame = float(block["time"][three[1]]), int(block["frame"][three[1]])
         if found and seconds - found[-1].first_s < _KEPT_EVERY_S and _is_same(kept, pixels):
             found[-1] = replace(found[-1], last_s=seconds, last_frame=frame)
