@@ -1,5 +1,9 @@
 """`keyreel forget`."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 import keyreel
@@ -34,6 +38,15 @@ def test_forget_takes_what_lies_within_a_camera_and_times(tmp_path, out):
         ("--from", "2026-05-04", "--to", "2026-05-04"): "give the next day",
     }.items():
         assert message in cli("forget", out, *arguments, status=2).stderr
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"\n")
+    asked = subprocess.run(
+        [sys.executable, "-m", "keyreel", "forget", out],
+        stdin=terminal,
+        capture_output=True,
+        text=True,
+    )
+    assert "all 2 recordings" in asked.stdout and asked.returncode == 1
     assert len(keyreel.forget(out)) == 2 and table(out / "videos.csv") == []
     assert [
         path

@@ -11,7 +11,7 @@ import keyreel
 from browsing import frame_on_show, hold_first_frame, moments, plainly_served
 from footage import copy_to, crossing, numbered, write_video
 from helpers import write_workflow
-from keyreel.api.output import write_to
+from keyreel.api.output import bring_up_to_date, write_to
 from nights import night_of
 
 
@@ -99,10 +99,20 @@ def test_filters_live_in_the_address_and_cameras_are_in_natural_order(page, mont
     )
 
 
+def test_a_script_of_another_release_is_replaced_without_writing_every_page(tmp_path):
+    write_video(tmp_path / "a.mp4", crossing(50))
+    keyreel.summarize(tmp_path / "a.mp4", out := tmp_path / "out")
+    script, page = out / "assets/overview.js", next(out.glob("videos/*.html"))
+    current, written = script.read_text(), page.stat().st_mtime_ns
+    script.write_text("earlier")
+    bring_up_to_date(str(out))
+    assert script.read_text() == current and page.stat().st_mtime_ns == written
+
+
 def test_a_click_or_a_key_on_the_timeline_goes_to_that_time(page, month):
     page.goto(month[0])
     assert "20:00" in page.locator("#timeline .hours span").all_inner_texts()
-    mark = page.locator(".row i.unusual").last
+    mark = page.locator(".row .unusual").last
     mark.scroll_into_view_if_needed()
     place = mark.bounding_box()
     page.mouse.click(place["x"] + 1, place["y"] + 5)

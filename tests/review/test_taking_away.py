@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from fractions import Fraction
 
 import av
@@ -82,6 +83,21 @@ def test_a_clip_has_the_original_packets_and_audio_across_files_and_its_true_sta
         500,
         1000,
     ]
+
+
+def test_a_clip_is_not_replaced_once_it_is_all_that_is_left(site, tmp_path):
+    shutil.copytree(site / "in", tmp_path / "in")
+    keyreel.summarize(tmp_path / "in", out := tmp_path / "out")
+
+    def take(second):
+        times = {"from_": f"2026-05-04 21:00:{second}1", "to": f"2026-05-04 21:00:{second}3"}
+        return keyreel.clip(out, tmp_path / "c.mp4", camera="door", **times)["sha256"]
+
+    assert take(2) != (kept := take(0))
+    (tmp_path / "in/door/20260504_210000.mp4").unlink()
+    with pytest.raises(keyreel.KeyreelError, match="no longer has"):
+        take(2)
+    assert hashlib.sha256((tmp_path / "c.mp4").read_bytes()).hexdigest() == kept
 
 
 def test_a_clip_reports_gaps_and_replaces_no_other_file(site, tmp_path):

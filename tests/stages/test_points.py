@@ -18,6 +18,7 @@ from keyreel.stages.points.descriptor import InterestPoints
 from keyreel.stages.points.layout import ORIGINAL_SCALES
 from keyreel.stages.points.reading import StoredPoints
 from keyreel.stages.points.stage import Points
+from keyreel.stages.points.stillness import Stillness
 from keyreel.stages.registry import Plan
 from keyreel.stages.request import Request
 from keyreel.video import spans
@@ -63,6 +64,23 @@ def test_idle_i_frames_give_no_points_and_leave_those_of_later_motion_as_they_ar
     found = np.nonzero(places[:, :, 2])
     assert len(frame) and np.array_equal(found[0] - 500, frame - 60)
     assert np.array_equal(places[found], wanted)
+
+
+@pytest.mark.parametrize(("top", "speed", "contrast"), [(50, 3, 150), (2, 3, 150), (50, 0.7, 50)])
+def test_resting_on_still_pictures_loses_no_point(monkeypatch, top, speed, contrast):
+    random = np.random.default_rng(0)
+    frames = np.tile(random.integers(60, 100, (120, 160), np.uint8), (200, 1, 1))
+    for number, frame in enumerate(frames):
+        left = 100 - round(speed * min(20, abs(number - 110)))
+        frame[top : top + 14, left : left + 16] = 80 + contrast
+        frame[110:116, 140:144] = 250 * (number // 25 % 2)  # a clock
+    worked, push = [], harris.Harris.push
+    monkeypatch.setattr(harris.Harris, "push", lambda *given: worked.append(1) or push(*given))
+    found = points_in(frames, InterestPoints())
+    assert len(found[0]) and len(worked) < 80
+    monkeypatch.setattr(Stillness, "is_broken_by", lambda *given: True)
+    for ours, every in zip(found, points_in(frames, InterestPoints()), strict=True):
+        np.testing.assert_array_equal(ours, every)
 
 
 def test_a_point_marks_where_and_when_motion_reverses_and_its_flow_says_which_way():

@@ -15,7 +15,7 @@ def test_the_odd_visitor_comes_first_and_weather_gives_nothing(page, tmp_path):
     page.goto((tmp_path / "index.html").as_uri())
     assert page.locator("section.attention").count() == 0
     assert page.locator("#news figure").first.get_attribute("data-id") == odd["event"]
-    row, tick = (page.locator(each).first.bounding_box() for each in (".row", ".row i.unusual"))
+    row, tick = (page.locator(each).first.bounding_box() for each in (".row", ".row .unusual"))
     assert tick["x"] + 2 <= row["x"] + row["width"]
     assert [row["started"][:10] for row in table(tmp_path / "hits.csv")] == [
         "2026-05-02",

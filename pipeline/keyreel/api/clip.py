@@ -52,8 +52,6 @@ def clip(
 
     with plain_errors():
         folder = results.open(out).out
-        if files.exists(path) and not files.exists(f"{path}.json"):
-            raise KeyreelError(
-                f"{path} exists and is not an earlier clip. Choose another name, or remove it."
-            )
-        return clips.export(*outputs.read(folder, find), path)
+        found = outputs.read(folder, find)
+        outputs.read(folder, lambda catalog: clips.check_replaceable(catalog, folder, path))
+        return clips.export(*found, path)

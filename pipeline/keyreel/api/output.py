@@ -235,6 +235,7 @@ def bring_up_to_date(out: str) -> None:
     """Write an output's pages again if an earlier release wrote them."""
     with plain_errors():
         is_current = outputs.read(out, lambda catalog: catalog.get("design") == pages.design())
+        is_current &= not pages.outdated_assets(out)
     if not is_current:
         write_to(out, None, "publish", lambda output: output.publish(output.new(), [], None))
 

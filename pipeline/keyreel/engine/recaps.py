@@ -10,7 +10,8 @@ from keyreel.core.errors import DamagedStoreError, VideoError
 from keyreel.core.records import Recording
 from keyreel.sources.listing import list_input
 from keyreel.store import packs
-from keyreel.store.catalog import Catalog, Recap
+from keyreel.store.catalog import Catalog
+from keyreel.store.publication import Recap
 
 if TYPE_CHECKING:
     from keyreel.engine.runner import Runner

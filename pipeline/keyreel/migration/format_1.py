@@ -20,7 +20,8 @@ from keyreel.core.naming import Naming
 from keyreel.core.records import Clock, ClockSource, Event, Problem, Recording, event_id
 from keyreel.core.version import STORE_FORMAT
 from keyreel.store import runs
-from keyreel.store.catalog import Catalog, Recap
+from keyreel.store.catalog import Catalog
+from keyreel.store.publication import Recap
 from keyreel.store.root import check_format
 
 _INDEX = "catalog.json"

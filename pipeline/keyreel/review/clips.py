@@ -1,5 +1,6 @@
 """Writing a stretch of a camera's footage as one file, packet for packet."""
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -78,6 +79,28 @@ def pieces_of(catalog: Catalog, out: str, when: When) -> tuple[list[Piece], list
     return pieces, gaps
 
 
+class _Record(msgspec.Struct):
+    recordings: list[str]
+
+
+def check_replaceable(catalog: Catalog, out: str, path: str) -> None:
+    """An earlier clip may be all that is left of its footage."""
+    if not files.exists(path):
+        return
+    try:
+        ids = msgspec.json.decode(files.read(f"{path}.json") or b"", type=_Record).recordings
+    except msgspec.DecodeError:
+        raise KeyreelError(
+            f"{path} exists and is not an earlier clip. Choose another name, or remove it."
+        ) from None
+    with contextlib.suppress(VideoError):
+        if len([footage.video_of(each, out) for each in catalog.with_ids(ids)]) == len(ids):
+            return
+    raise KeyreelError(
+        f"{path} is a clip of footage that {out} no longer has. Choose another name, or remove it."
+    )
+
+
 def export(pieces: Sequence[Piece], gaps: list[dict[str, str]], path: str) -> dict[str, Any]:
     """The clip, and beside it a record of what it is."""
     start_s, length_s, checksum = write(pieces, path)
@@ -90,6 +113,7 @@ def export(pieces: Sequence[Piece], gaps: list[dict[str, str]], path: str) -> di
         "start_s": round(start_s, 3),
         "duration_s": round(length_s, 3),
         "videos": [each.recording.video for each in pieces],
+        "recordings": [each.recording.id for each in pieces],
         "gaps": gaps,
     }
     files.write(f"{path}.json", msgspec.json.format(msgspec.json.encode(record)), durable=True)

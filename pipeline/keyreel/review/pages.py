@@ -36,10 +36,14 @@ def action_page(action: str) -> str:
 
 @functools.cache
 def design() -> str:
-    """Changes with any template, script or style."""
-    return fingerprint(
-        [path.read_bytes() for folder in (TEMPLATES, ASSETS) for path in sorted(folder.iterdir())]
-    )
+    """Changes with any template."""
+    return fingerprint([path.read_bytes() for path in sorted(TEMPLATES.iterdir())])
+
+
+def outdated_assets(out: str) -> dict[str, bytes]:
+    """The scripts and styles that an output lacks or has otherwise, by their paths there."""
+    wanted = {f"{out}/assets/{path.name}": path.read_bytes() for path in ASSETS.iterdir()}
+    return {path: content for path, content in wanted.items() if files.read(path) != content}
 
 
 def _relative_link(path: str, out: str) -> str:

@@ -67,9 +67,8 @@ def publish(
     """`new` is what this run did; `notices` are troubles that belong to no one video."""
     design = pages.design()
     rewrites_all = catalog.get("design") != design or not files.exists(f"{out}/index.html")
-    if rewrites_all:
-        for asset in pages.ASSETS.iterdir():
-            files.write(f"{out}/assets/{asset.name}", asset.read_bytes())
+    for path, content in pages.outdated_assets(out).items():
+        files.write(path, content)
     changed, unpublished = (
         list(catalog.cards()) if rewrites_all else catalog.changed_days(),
         catalog.unpublished(),

@@ -1,7 +1,5 @@
 """The catalog: every result of an output, in SQLite. `catalog_files.py` opens and protects it."""
 
-import contextlib
-import errno
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
@@ -9,20 +7,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from keyreel.core.errors import DamagedCatalogError
 from keyreel.core.records import NOT_A_FILE, Problem, Recording, unmarked_of
 from keyreel.core.version import STORE_FORMAT
 from keyreel.store import rows
+from keyreel.store.publication import Publication
 from keyreel.store.rows import PARTS, Row
 
 _AT_ONCE = 500  # recordings
-_DISK_ERRORS = {
-    sqlite3.SQLITE_FULL: errno.ENOSPC,
-    sqlite3.SQLITE_IOERR: errno.EIO,
-    sqlite3.SQLITE_BUSY: errno.EBUSY,
-    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
-    sqlite3.SQLITE_READONLY: errno.EROFS,
-}
 
 
 class FileState(NamedTuple):
@@ -49,31 +40,7 @@ class FileState(NamedTuple):
         return msgspec.json.decode(self.problem, type=Problem) if self.problem else None
 
 
-class Recap(NamedTuple):
-    path: str
-    moments: dict[str, list[float]]
-    """The times shown, by the id of their recording."""
-
-
-@contextlib.contextmanager
-def sqlite_errors() -> Iterator[None]:
-    """Tell a failing disk from a damaged file."""
-    try:
-        yield
-    except (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError) as error:
-        if number := _DISK_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
-            raise OSError(number, f"the catalog: {error}") from None
-        raise DamagedCatalogError(str(error)) from None
-
-
-class Catalog:
-    """Queries read the first connection. Changes go to all: the others are copies."""
-
-    def __init__(self, *connections: sqlite3.Connection) -> None:
-        self._connections = connections
-        self._touched: set[tuple[str, str]] = set()
-        self._changing = 0
-
+class Catalog(Publication):
     @classmethod
     def create(cls, path: str = ":memory:", recordings: Iterable[Recording] = ()) -> "Catalog":
         connection = sqlite3.connect(path)
@@ -83,51 +50,6 @@ class Catalog:
         for recording in recordings:
             catalog.put(recording, is_news=False)
         return catalog
-
-    def commit(self) -> None:
-        """Nothing is committed once a change has been cut off half-way, as by a signal."""
-        if self._connections[0].in_transaction and not self._changing:
-            self.set("commits", self.get("commits", 0) + 1)
-            with sqlite_errors(), self.as_one():
-                for connection in self._connections:
-                    connection.commit()
-
-    @contextlib.contextmanager
-    def as_one(self) -> Iterator[None]:
-        """Changes that are committed together or not at all."""
-        self._changing += 1
-        yield
-        self._changing -= 1
-
-    @property
-    def is_in_memory(self) -> bool:
-        return not self.query("PRAGMA database_list")[0][2]
-
-    def close(self) -> None:
-        for connection in self._connections:
-            connection.close()
-
-    def query(self, sql: str, *values: object) -> list[Any]:
-        with sqlite_errors():
-            return self._connections[0].execute(sql, values).fetchall()
-
-    def change(self, sql: str, *values: object) -> None:
-        self.change_many(sql, [values])
-
-    def change_many(self, sql: str, all_values: Sequence[Row]) -> None:
-        with sqlite_errors(), self.as_one():
-            for connection in self._connections if all_values else ():
-                connection.executemany(sql, all_values)
-
-    def get(self, key: str, default: Any = None) -> Any:
-        found = self.query("SELECT value FROM meta WHERE key = ?", key)
-        return found[0][0] if found else default
-
-    def set(self, key: str, value: object) -> None:
-        if self.get(key) != value:
-            self.change("REPLACE INTO meta VALUES (?, ?)", key, value)
-
-    # Recordings
 
     def __len__(self) -> int:
         return int(self.get("recordings", 0))
@@ -327,70 +249,6 @@ class Catalog:
             "SELECT camera, day FROM days WHERE ?1 IS NULL OR day = ?1 ORDER BY 1, 2", day
         )
         return columns, (self.query(sql, *each) for each in days)
-
-    # What is yet to be published
-
-    def touch_day(self, camera: str, day: str) -> None:
-        if (camera, day) not in self._touched:
-            self._touched.add((camera, day))
-            self.change("INSERT OR IGNORE INTO cameras VALUES (?)", camera)
-            self.change("REPLACE INTO days VALUES (?, ?, NULL)", camera, day)
-
-    def changed_days(self) -> list[tuple[str, str]]:
-        return self.query("SELECT camera, day FROM days WHERE card IS NULL ORDER BY 1, 2")
-
-    def cards(self) -> dict[tuple[str, str], str | None]:
-        return {(camera, day): card for camera, day, card in self.query("SELECT * FROM days")}
-
-    def put_card(self, camera: str, day: str, card: str | None) -> None:
-        """None takes a day that has no recordings left off the record."""
-        self._touched.discard((camera, day))
-        if card is not None:
-            self.change("REPLACE INTO days VALUES (?, ?, ?)", camera, day, card)
-            return
-        self.change("DELETE FROM days WHERE camera = ? AND day = ?", camera, day)
-        if not self.query("SELECT 1 FROM days WHERE camera = ? LIMIT 1", camera):
-            self.change("DELETE FROM cameras WHERE name = ?", camera)
-
-    def unpublished(self) -> dict[str, bool]:
-        """By id, whether each is news."""
-        return dict(self.query("SELECT * FROM unpublished"))
-
-    def mark_unused(self, paths: Iterable[str]) -> None:
-        self.change_many("INSERT OR IGNORE INTO unused VALUES (?)", [(each,) for each in paths])
-
-    def mark_used(self, paths: Iterable[str]) -> None:
-        self.change_many("DELETE FROM unused WHERE path = ?", [(each,) for each in paths])
-
-    def unused(self) -> list[str]:
-        """Relative to OUT, or absolute. A folder ends in a slash."""
-        return [path for (path,) in self.query("SELECT path FROM unused")]
-
-    def mark_published(self) -> None:
-        for name in ("unpublished", "unused"):
-            self.change(f"DELETE FROM {name}")
-
-    # Recaps of days
-
-    def recaps(self, camera: str, day: str) -> list[Recap]:
-        sql = "SELECT path, moments FROM recaps WHERE camera = ? AND day = ? ORDER BY rowid"
-        return [
-            Recap(path, msgspec.json.decode(each)) for path, each in self.query(sql, camera, day)
-        ]
-
-    def all_recaps(self) -> list[tuple[str, str, str]]:
-        """Each one's path, camera and day."""
-        return self.query("SELECT path, camera, day FROM recaps")
-
-    def put_recap(self, camera: str, day: str, recap: Recap) -> None:
-        moments = msgspec.json.encode(recap.moments).decode()
-        self.change("REPLACE INTO recaps VALUES (?, ?, ?, ?)", recap.path, camera, day, moments)
-        self.mark_used([recap.path])
-        self.touch_day(camera, day)
-
-    def remove_recap(self, path: str) -> None:
-        self.change("DELETE FROM recaps WHERE path = ?", path)
-        self.mark_unused([path])
 
 
 def _own_paths(recording: Recording) -> set[str]:

@@ -19,7 +19,8 @@ import msgspec
 from keyreel.core import files
 from keyreel.core.errors import DamagedCatalogError, KeyreelError
 from keyreel.core.records import Recording
-from keyreel.store.catalog import Catalog, sqlite_errors
+from keyreel.store.catalog import Catalog
+from keyreel.store.database import sqlite_errors
 from keyreel.store.root import check_format
 
 FOLDER = "catalog"

@@ -1,7 +1,7 @@
 // The overview's timeline and filters. Times are seconds on the pages' clock, read as if it were UTC.
 "use strict";
 
-const PAGE = 60, DAY = 86400, STALE_HOURS = 36;
+const PAGE = 60, MOST_AT_ONCE = 64, DAY = 86400, STALE_HOURS = 36, MARKS = ["quiet", "event", "hit", "unusual"];
 const form = document.querySelector("form.filters");
 const since = Number(document.body.dataset.since);
 const byId = (id) => document.getElementById(id);
@@ -31,12 +31,15 @@ const loaded = (part) =>
   ));
 
 // A part has the extremes of its items, so the same test says whether any of them can match.
-const matches = (wanted) => (each) =>
-  (!wanted.camera || `/${each.camera}` === wanted.camera) &&
-  (!wanted.from || each.ended > secondsOf(wanted.from)) &&
-  (!wanted.to || each.began < secondsOf(wanted.to)) &&
-  (!wanted.new || each.run > since) &&
-  ["label", "action"].every((kind) => !wanted[kind] || each.tags.includes(`${kind}:${wanted[kind]}`));
+function matches(wanted) {
+  const from = secondsOf(wanted.from) ?? -Infinity, to = secondsOf(wanted.to) ?? Infinity;
+  const tags = ["label", "action"].filter((kind) => wanted[kind]).map((kind) => `${kind}:${wanted[kind]}`);
+  return (each) =>
+    each.ended > from && each.began < to &&
+    (!wanted.camera || each.camera === wanted.camera.slice(1)) &&
+    (!wanted.new || each.run > since) &&
+    tags.every((tag) => each.tags.includes(tag));
+}
 
 // The matching items in order. A part is loaded only when one of its items may be the next.
 async function* matching(wanted) {
@@ -49,7 +52,8 @@ async function* matching(wanted) {
       yield ready.shift();
       continue;
     }
-    const batch = waiting.splice(0, (atOnce = Math.min(2 * atOnce, 32)));
+    const needed = ready.length ? waiting.findLastIndex((part) => rank(part) < rank(ready[0])) + 1 : 0;
+    const batch = waiting.splice(0, Math.min(Math.max(needed, (atOnce *= 2)), MOST_AT_ONCE));
     await Promise.all(batch.map(loaded));
     ready = [...ready, ...batch.flatMap((part) => part.items ?? []).filter(matches(wanted))].sort(byRank);
   }
@@ -135,22 +139,29 @@ function drawTimeline(wanted) {
   for (let at = Math.ceil(start / step) * step; at < end; at += step) {
     hours.append(element("span", { textContent: textOf(at).slice(11, step < 60 ? 19 : 16), style: `left:${percent(at)}` }));
   }
-  const rows = new Map([...new Set(days.map((day) => day.camera))].map((camera) => [camera, rowFor(camera, start, end)]));
-  for (const { camera, ticks: [began, ended, marks] } of days.filter((day) => day.ticks[1] > start && day.ticks[0] < end)) {
-    const tick = (ended - began) / marks.length;
-    for (const { 0: run, index } of marks.matchAll(/([0-3])\1*/g)) {
-      if (began + index * tick >= end) break;
-      const className = ["quiet", "event", "hit", "unusual"][run[0]];
-      rows.get(camera).append(element("i", { className, style: `--from:${percent(began + index * tick)};width:${percent(start + run.length * tick)};z-index:${run[0]}` }));
-    }
-  }
+  const rows = new Map([...Map.groupBy(days, (day) => day.camera)].map(([camera, own]) => [camera, rowFor(camera, own, start, end)]));
   const focused = document.activeElement.ariaLabel;
   timeline.querySelector(".rows").replaceChildren(element("span"), hours, ...[...rows].flatMap(([camera, row]) => [element("span", { textContent: camera || "Videos" }), row]));
   [...rows.values()].find((row) => row.ariaLabel === focused)?.focus();
 }
 
-function rowFor(camera, start, end) {
+// One path for each kind of mark, since fifty cameras have too many for an element each.
+function marksOf(own, start, end) {
+  const paths = MARKS.map(() => []), placeOf = (seconds) => (1000 * (Math.max(start, Math.min(end, seconds)) - start)) / (end - start);
+  for (const { ticks: [began, ended, marks] } of own.filter((day) => day.ticks[1] > start && day.ticks[0] < end)) {
+    const tick = (ended - began) / marks.length;
+    for (const { 0: run, index } of marks.matchAll(/([0-3])\1*/g)) {
+      const [left, right] = [index, index + run.length].map((at) => placeOf(began + at * tick));
+      if (left < right) paths[run[0]].push(`M${left} 0H${right}V1H${left}Z`);
+    }
+  }
+  const drawn = paths.map((steps, kind) => (steps.length ? `<path class="${MARKS[kind]}" d="${steps.join("")}"/>` : ""));
+  return `<svg viewBox="0 0 1000 1" preserveAspectRatio="none">${drawn.join("")}</svg>`;
+}
+
+function rowFor(camera, own, start, end) {
   const row = element("div", { className: "row", tabIndex: 0, role: "slider", ariaLabel: `Time on ${camera || "Videos"}` });
+  row.innerHTML = marksOf(own, start, end);
   const move = (share) => {
     row.at = start + Math.max(0, Math.min(1, share)) * (end - start);
     row.style.setProperty("--at", `${100 * (row.share = (row.at - start) / (end - start))}%`);

@@ -5,6 +5,7 @@ cut into spans exactly as frame features are.
 """
 
 import itertools
+from collections import deque
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -23,7 +24,7 @@ from keyreel.stages.points.layout import (
     PIXELS,
     SLOTS,
 )
-from keyreel.stages.points.stillness import Stillness
+from keyreel.stages.points.stillness import LONE_FRAMES, Stillness
 
 _REACH = 7  # frames on either side that a descriptor covers at the larger τ
 _MARGIN = 3  # frames at a video's ends, where repeating the last one looks like a sudden stop
@@ -76,23 +77,23 @@ class _PointDescriber:
         self._integrals = np.zeros((2 * _REACH + 1, starts[-1], sum(BLOCKS) // CELLS), np.float32)
         self._recent = harris.History(harris.DELAY + _REACH + 1)
         self._last: Picture | None = None
-        self._gray = np.zeros(size[::-1], np.uint8)
-        self._stillness = Stillness(self._gray)
+        self._grays = deque[Array](maxlen=LONE_FRAMES)
+        self._stillness = Stillness(np.zeros(0))
         self._pushed = self._worked = 0
         self._unchanged = _SETTLED
 
     def push(self, picture: Picture) -> list[Row]:
         self._pushed, self._unchanged = self._pushed + 1, self._unchanged + 1
-        if picture is not self._last:
-            gray = picture.gray(self._size)
-            if self._last is None or AS_BEFORE in picture.derived:
-                self._stillness = Stillness(gray)
-            elif self._stillness.is_broken_by(gray, self._pushed):
-                if self._unchanged > _SETTLED + 1 or not self._worked:
-                    self._settle_on(self._gray)
-                self._unchanged = 0
-            self._last, self._gray = picture, gray
-        row = _NO_POINTS if self._unchanged > _SETTLED else self._advance(self._gray)
+        gray = self._grays[-1] if picture is self._last else picture.gray(self._size)
+        if self._last is None or AS_BEFORE in picture.derived:
+            self._stillness = Stillness(gray)
+        elif picture is not self._last and self._stillness.is_broken_by(gray, self._pushed):
+            if self._unchanged > _SETTLED + 1 or not self._worked:
+                self._catch_up()
+            self._unchanged = 0
+        self._last = picture
+        self._grays.append(gray)
+        row = _NO_POINTS if self._unchanged > _SETTLED else self._advance(gray)
         if self._pushed <= harris.DELAY:
             return []
         return [row if self._pushed > harris.DELAY + _MARGIN else _NO_POINTS]
@@ -104,12 +105,15 @@ class _PointDescriber:
         rows = [row for _ in range(harris.DELAY - _MARGIN) for row in self.push(self._last)]
         return [*rows, *[_NO_POINTS] * waiting][:waiting]
 
-    def _settle_on(self, gray: Array) -> None:
-        """As if it had always been shown, or the light's drift during a rest would be motion."""
+    def _catch_up(self) -> None:
+        """After a rest, start from the last few pictures: what seemed a tick may have begun this motion."""
         self._harris.forget()
         self._recent.forget()
-        self._advance(gray)
+        first, *others = self._grays
+        self._advance(first)
         self._integrals[:] = self._integrals[self._worked % len(self._integrals)]
+        for gray in others:
+            self._advance(gray)
 
     def _advance(self, gray: Array) -> Row:
         tau, place, strength = self._harris.push(gray)

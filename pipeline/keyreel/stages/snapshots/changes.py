@@ -14,7 +14,9 @@ import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array
+from keyreel.core.quantiles import median
 from keyreel.core.records import Box
+from keyreel.stages.foreground import stacks
 from keyreel.stages.foreground.stacks import SIZE
 from keyreel.stages.snapshots.snapshot import SLOT_S, Snapshot
 
@@ -56,12 +58,17 @@ class View:
 
     @cached_property
     def detail(self) -> Array:
-        """(height, width, 3): luminance and two colours, less their surroundings."""
-        image = cv2.cvtColor(self.snapshot.decoded(), cv2.COLOR_BGR2YCrCb)
-        values = image * np.float32(_COLOUR_WEIGHT)
-        values[..., 0] = cv2.LUT(image[..., 0], _LOGARITHMS)
+        """(3, height, width): luminance and two colours, less their surroundings."""
+        luma, *colours = cv2.split(cv2.cvtColor(self.snapshot.decoded(), cv2.COLOR_BGR2YCrCb))
+        values = np.array([cv2.LUT(luma, _LOGARITHMS), *colours], np.float32)
+        values[1:] *= _COLOUR_WEIGHT
         side = 2 * round(1.5 * _BLUR_PIXELS) + 1
-        return np.asarray(values - cv2.blur(values, (side, side)))
+        values -= stacks.each(cv2.blur, values, (side, side))
+        return values
+
+    @cached_property
+    def contrast(self) -> Array:
+        return np.asarray(np.abs(self.detail[:, ::3, ::3]).mean(axis=(1, 2), keepdims=True) + 0.004)
 
 
 @dataclass(frozen=True)
@@ -85,32 +92,42 @@ class Region:
         differs = np.ones((1, 1), bool)
         for first in before:
             for second in after:
-                if (
-                    differs := differs & self._differing(first.detail, second.detail)
-                ).sum() < self._needed:
+                if (differs := differs & self._differing(first, second)).sum() < self._needed:
                     return 0.0
         return float(differs.sum() / self._area)
 
-    def _differing(self, first: Array, second: Array) -> Array:
-        if np.abs(first[self._place] - second[self._place]).max() < _DIFFERS:
-            return np.zeros(first[self._place].shape[:2], bool)
-        spreads = [np.abs(each[::3, ::3]).mean(axis=(0, 1)) + 0.004 for each in (first, second)]
-        gain = np.sqrt((spreads[0] / spreads[1]).clip(*_GAINS))
+    def _differing(self, first: View, second: View) -> Array:
+        own = np.abs(first.detail[:, *self._place] - second.detail[:, *self._place])
+        if own.max() < _DIFFERS:
+            return np.zeros(own.shape[1:], bool)
+        gain = np.sqrt((first.contrast / second.contrast).clip(*_GAINS))
         # Colour says nothing where one picture has lost it.
-        weight = np.where([True, *(np.abs(np.log(gain[1:])) < 0.25)], 1, 0).astype(np.float32)
-        apart = cv2.blur((np.abs(first / gain - second * gain) * weight).max(axis=2), (2, 2))
-        usual = np.median(apart[::3, ::3])
+        kept = [0, *(plane for plane in (1, 2) if abs(np.log(gain[plane].item())) < 0.25)]
+        differences = np.abs(first.detail / gain - second.detail * gain)[kept]
+        apart = cv2.blur(differences.max(axis=0), (2, 2))
+        usual = median(apart[::3, ::3].ravel())
         return np.asarray(apart[self._place] > max(_DIFFERS, _OVER_USUAL * usual))
 
 
 def steps(views: Iterable[View], region: Region) -> list[tuple[float, float]]:
     """For views that lie far apart: the times between which there may be a change."""
     found, last = [], list[View]()
-    for view in (*views, None):
-        last = [*last[-3:], view or last[-1]] if last else [view] * 2 if view else []
-        if len(last) == 4 and region.changed_share(last[1::-1], last[2:]):
+    may_differ = False
+    for number, view in enumerate(_with_ends_doubled(views)):
+        last = [*last[-3:], view]
+        # Every other view is enough to rule out a change, so the rest are seldom decoded.
+        if number % 2 == 0 and len(last) > 2:
+            may_differ = bool(region.changed_share([last[-3]], [view]))
+        if may_differ and len(last) == 4 and region.changed_share(last[1::-1], last[2:]):
             found.append((last[1].end, last[2].start))
     return found
+
+
+def _with_ends_doubled(views: Iterable[View]) -> Iterator[View]:
+    view = None
+    for number, view in enumerate(views):
+        yield from [view] * (1 if number else 2)
+    yield from filter(None, [view])
 
 
 def changes(views: Sequence[View], region: Region) -> list[Change]:
