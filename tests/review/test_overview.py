@@ -100,7 +100,7 @@ def test_filters_live_in_the_address_and_cameras_are_in_natural_order(page, mont
 
 
 def test_a_script_of_another_release_is_replaced_without_writing_every_page(tmp_path):
-    write_video(tmp_path / "a.mp4", crossing(50))
+    write_video(tmp_path / "a.mp4", crossing())
     keyreel.summarize(tmp_path / "a.mp4", out := tmp_path / "out")
     script, page = out / "assets/overview.js", next(out.glob("videos/*.html"))
     current, written = script.read_text(), page.stat().st_mtime_ns

@@ -149,8 +149,8 @@ def _environment() -> jinja2.Environment:
 
 def load_templates() -> None:
     """Compiling them takes a tenth of a second, which can be spent while workers are busy."""
-    for name in _environment().list_templates():
-        _environment().get_template(name)
+    for name in ("video", "layout", "parts", "day", "card", "days", "index"):
+        _environment().get_template(f"{name}.html")
 
 
 def render(template: str, **values: object) -> str:

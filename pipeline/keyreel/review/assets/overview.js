@@ -1,7 +1,8 @@
 // The overview's timeline and filters. Times are seconds on the pages' clock, read as if it were UTC.
 "use strict";
 
-const PAGE = 60, MOST_AT_ONCE = 64, DAY = 86400, STALE_HOURS = 36, MARKS = ["quiet", "event", "hit", "unusual"];
+const PAGE = 60, MOST_AT_ONCE = 64, DAY = 86400, STALE_HOURS = 36;
+const MARKS = ["quiet", "event", "hit", "unusual"], STEPS = 10000; // across the timeline
 const form = document.querySelector("form.filters");
 const since = Number(document.body.dataset.since);
 const byId = (id) => document.getElementById(id);
@@ -53,7 +54,7 @@ async function* matching(wanted) {
       continue;
     }
     const needed = ready.length ? waiting.findLastIndex((part) => rank(part) < rank(ready[0])) + 1 : 0;
-    const batch = waiting.splice(0, Math.min(Math.max(needed, (atOnce *= 2)), MOST_AT_ONCE));
+    const batch = waiting.splice(0, Math.min(ready.length < PAGE ? Math.max(needed, (atOnce *= 2)) : Math.max(needed, 1), MOST_AT_ONCE));
     await Promise.all(batch.map(loaded));
     ready = [...ready, ...batch.flatMap((part) => part.items ?? []).filter(matches(wanted))].sort(byRank);
   }
@@ -147,16 +148,17 @@ function drawTimeline(wanted) {
 
 // One path for each kind of mark, since fifty cameras have too many for an element each.
 function marksOf(own, start, end) {
-  const paths = MARKS.map(() => []), placeOf = (seconds) => (1000 * (Math.max(start, Math.min(end, seconds)) - start)) / (end - start);
+  const paths = MARKS.map(() => []);
+  const placeOf = (seconds) => Math.round((STEPS * (Math.max(start, Math.min(end, seconds)) - start)) / (end - start));
   for (const { ticks: [began, ended, marks] } of own.filter((day) => day.ticks[1] > start && day.ticks[0] < end)) {
     const tick = (ended - began) / marks.length;
     for (const { 0: run, index } of marks.matchAll(/([0-3])\1*/g)) {
-      const [left, right] = [index, index + run.length].map((at) => placeOf(began + at * tick));
-      if (left < right) paths[run[0]].push(`M${left} 0H${right}V1H${left}Z`);
+      const from = began + index * tick, to = from + run.length * tick;
+      if (to > start && from < end) paths[run[0]].push(`M${placeOf(from)} 0H${placeOf(to)}V1H${placeOf(from)}Z`);
     }
   }
   const drawn = paths.map((steps, kind) => (steps.length ? `<path class="${MARKS[kind]}" d="${steps.join("")}"/>` : ""));
-  return `<svg viewBox="0 0 1000 1" preserveAspectRatio="none">${drawn.join("")}</svg>`;
+  return `<svg viewBox="0 0 ${STEPS} 1" preserveAspectRatio="none">${drawn.join("")}</svg>`;
 }
 
 function rowFor(camera, own, start, end) {

@@ -1,8 +1,9 @@
 """Pictures of the points that speak for and against an action: for each hit, and for `explain`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -80,6 +81,7 @@ def _missing_evidence(
 
 def _near(searcher: Searcher, action: str, moment: float) -> Rows:
     moment = min(moment, searcher.stored.covered[1])
+    searcher = replace(searcher, floor=math.inf)  # no score is wanted, so none is checked
     return searcher.scan((moment - _SHOWN_S, moment + _SHOWN_S), [action])[action][2]
 
 

@@ -45,17 +45,17 @@ class Vectors:
 
     def bin_sums(self, histograms: Array, coefficients: Array) -> Array:
         """(row, bin): Σ_j α_j min(p_i, z_ji)."""
-        order, values = self._sorted
-        alphas = coefficients[order]
+        used, sums = np.flatnonzero(histograms.any(axis=0)), np.zeros(histograms.shape)
+        order, values = (each[used] for each in self._sorted)
+        alphas, heights, bins = coefficients[order], histograms[:, used], np.arange(len(used))
         below, passed = (
             np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (alphas * values, alphas)
         )
-        places = np.stack(
-            [line.searchsorted(column) for line, column in zip(values, histograms.T, strict=True)],
-            axis=1,
-        )
-        bins = np.arange(len(values))
-        return np.asarray(below[bins, places] + histograms * (passed[:, -1] - passed[bins, places]))
+        places = np.empty(heights.shape, int)
+        for line, column, found in zip(values, heights.T, places.T, strict=True):
+            found[:] = line.searchsorted(column)
+        sums[:, used] = below[bins, places] + heights * (passed[:, -1] - passed[bins, places])
+        return sums
 
 
 def bias_shares(histograms: Array, regime: Regime, prevalence: Array) -> Array:

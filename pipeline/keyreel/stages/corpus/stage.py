@@ -35,10 +35,14 @@ class Closeups(Stage):
     def needs(self) -> Sequence[str]:
         return ("keyframes", "stills")
 
-    def compute(self, context: Context, inputs: Inputs) -> list[tuple[str, bytes]]:
+    def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
         from keyreel.stages.corpus import closeups
 
-        return closeups.write_all(context, inputs["keyframes"])
+        yield from ()
+        return {"parts": closeups.writers(context, inputs["keyframes"], inputs["stills"])}
+
+    def compute(self, context: Context, inputs: Inputs) -> list[tuple[str, bytes]]:
+        return [each for part in inputs["parts"] for each in part]
 
     def record(self, recording: Recording, result: list[tuple[str, bytes]]) -> Recording:
         pairs = zip(recording.events, result, strict=True)

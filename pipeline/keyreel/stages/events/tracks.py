@@ -35,7 +35,8 @@ def blobs(scores: Array) -> tuple[Array, Array]:
             labels[mask].astype(int) - 1,
             score[mask] - EDGE_SCORE,
         )
-        table = np.tile([row, GRID[1], GRID[0], 0, 0, 0, 0, 0, 0.0], (count - 1, 1))
+        table = np.zeros((count - 1, Y + 1))
+        table[:, :RIGHT] = row, GRID[1], GRID[0]
         for column, reduce, values in (
             (LEFT, np.minimum, x),
             (TOP, np.minimum, y),
@@ -46,7 +47,7 @@ def blobs(scores: Array) -> tuple[Array, Array]:
             (X, np.add, excess * x),
             (Y, np.add, excess * y),
         ):
-            reduce.at(table[:, column], label, values)
+            reduce.at(table[:, column], label, np.asarray(values, float))  # casting in it is slow
         table[:, CENTRE] /= table[:, MASS, None]
         found.append(table[np.argsort(-table[:, MASS], kind="stable")[:_MOST_BLOBS]])
     return np.concatenate(found), covered
@@ -72,7 +73,7 @@ class _Open:
 
     def expected(self, row: float) -> Array:
         last = self.blobs[-1]
-        return np.asarray(last[BOX] + np.tile(self.velocity, 2) * (row - last[ROW]))
+        return np.asarray(last[BOX] + self.velocity[[0, 1, 0, 1]] * (row - last[ROW]))
 
     def add(self, blob: Array) -> None:
         last = self.blobs[-1]

@@ -14,8 +14,8 @@ from keyreel.stages.context import Context, FrameGroup
 from keyreel.stages.keyframes.stage import still_of
 from keyreel.store.table import Table
 
-_PIXELS_PER_TASK = 40 * 1920 * 1080
-_ENCODING_COST = 10  # frames that take as long to decode as one still takes to write
+_PIXELS_PER_TASK = 25 * 1920 * 1080
+_ENCODING_COST = 4  # frames that take as long to decode as one still takes to write
 
 
 def writers(context: Context, summary: Any) -> Steps[list[Delayed]]:
