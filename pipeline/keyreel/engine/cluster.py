@@ -96,7 +96,7 @@ def _remote_client(address: str) -> Iterator[Client]:
 def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
     from dask.system import CPU_COUNT
 
-    light = light or not _can_start_processes()
+    light, count = light or not _can_start_processes(), settings.workers or CPU_COUNT
     configuration: dict[str, Any] = {
         "distributed.deploy.lost-worker-timeout": "1 day",  # its nanny brings a worker back
         "distributed.worker.profile.enabled": False,
@@ -112,8 +112,9 @@ def _local_client(settings: ClusterSettings, light: bool) -> Iterator[Client]:
         # Dask warns as it looks for an outward address.
         with warnings.catch_warnings(action="ignore"), _ctrl_c_held_back():
             cluster = LocalCluster(
-                n_workers=settings.workers or CPU_COUNT,
-                threads_per_worker=1,
+                # Threads of one worker share its queue, so none idles while another has tasks waiting.
+                n_workers=1 if light else count,
+                threads_per_worker=count if light else 1,
                 processes=not light,
                 protocol="inproc" if light else "tcp",
                 host=None if light else "127.0.0.1",

@@ -117,7 +117,7 @@ def _in_single_precision(parts: svd.Parts, target: Target) -> Steps[tuple[svd.Sv
     is_few = target.rank <= _FEW_COMPONENTS < width <= svd.EXACT_UP_TO
     if not is_few or rows * width**2 < _LONG_PRODUCT:
         return None
-    gram = reduction(sum, parts.map(svd.gram, None, "float32"))
+    gram = reduction(exact.total, parts.map(svd.gram, None, "float32"))
     if (found := (yield from fetch(task(exact.from_single_gram, gram, target.rank)))) is None:
         return None
     values, right, error = found

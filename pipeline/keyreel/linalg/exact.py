@@ -1,6 +1,7 @@
 """The exact SVD of a matrix that has few columns, or few rows, through its Gram matrix."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,21 +13,31 @@ _VECTOR_ERROR = 1e-4  # as bounded, which is ten times or more what is seen
 
 
 def gram(blocks: Iterable[Array], least: str = "float64") -> Array:
-    """Products have the blocks' precision, or `least` if that is more. Their sum is float64."""
-    total: Array = np.zeros(())
-    for block in blocks:
-        precise = block.astype(np.result_type(block, least), copy=False)
-        step = _SUMMED_ROWS if precise.dtype == np.float32 else max(1, len(precise))
-        for rows in np.split(precise, range(step, len(precise), step)):
-            total = np.add(total, rows.T @ rows, dtype=np.float64)
-    return total
+    """Products have the blocks' precision, or `least` if that is more."""
+
+    def products() -> Iterator[Array]:
+        for block in blocks:
+            precise = block.astype(np.result_type(block, least), copy=False)
+            step = _SUMMED_ROWS if precise.dtype == np.float32 else max(1, len(precise))
+            yield from (
+                rows.T @ rows for rows in np.split(precise, range(step, len(precise), step))
+            )
+
+    return total(products())
+
+
+def total(matrices: Iterable[Array]) -> Array:
+    """Their sum in float64. One alone stays as it is, and so is no larger to send."""
+    return functools.reduce(functools.partial(np.add, dtype=np.float64), matrices)
 
 
 def from_single_gram(matrix: Array, rank: int) -> tuple[Array, Array, Array] | None:
     """The leading values, vectors and errors, unless float32 products may have mixed two up."""
     from scipy.linalg import eigh
 
-    squares, right = eigh(matrix, subset_by_index=(len(matrix) - rank - 1, len(matrix) - 1))
+    squares, right = eigh(
+        matrix.astype(np.float64), subset_by_index=(len(matrix) - rank - 1, len(matrix) - 1)
+    )
     noise = float(np.finfo(np.float32).eps) * np.sqrt(matrix.diagonal().max() * matrix.trace())
     if noise >= _VECTOR_ERROR * np.diff(squares).min():
         return None
