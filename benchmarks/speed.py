@@ -68,9 +68,9 @@ def night(repeats: int) -> None:
 
 
 def constant_rate(repeats: int) -> None:
-    video = material.night("cbr", 240)
+    video = material.night("cbr", 600)
     _race(
-        "Idle night, constant rate, 4 minutes of 1080p",
+        "Idle night, constant rate, 10 minutes of 1080p",
         video,
         repeats,
         "decoding alone",

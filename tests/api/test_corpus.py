@@ -213,3 +213,10 @@ def test_a_long_matrix_takes_single_precision_only_where_that_is_as_good(
     assert found.error.any() == is_single
     assert np.abs(found.leverage - leverage).max() < 1e-5 * leverage.max()
     assert (np.abs(found.singular_value / np.sqrt(squares[:-9:-1]) - 1) < found.error + 1e-8).all()
+
+
+@pytest.mark.parametrize(("value", "tolerance"), [(0.1, 1e-8), (1e-22, 1e-3), (1e12, 1e-3)])
+def test_a_long_matrix_is_within_the_tolerance_at_any_scale(value, tolerance):
+    found = keyreel.decompose(np.full((16_000, 512), value, "f4"), 1, tolerance=tolerance)
+    expected = float(np.float32(value)) * (16_000 * 512) ** 0.5
+    assert abs(found.singular_value.item() / expected - 1) < min(tolerance, 1e-5)

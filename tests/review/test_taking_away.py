@@ -95,7 +95,7 @@ def test_a_clip_is_not_replaced_once_it_is_all_that_is_left(site, tmp_path):
 
     assert take(2) != (kept := take(0))
     (tmp_path / "in/door/20260504_210000.mp4").unlink()
-    with pytest.raises(keyreel.KeyreelError, match="no longer has"):
+    with pytest.raises(keyreel.KeyreelError, match="all that is left"):
         take(2)
     assert hashlib.sha256((tmp_path / "c.mp4").read_bytes()).hexdigest() == kept
 

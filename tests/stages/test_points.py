@@ -66,21 +66,24 @@ def test_idle_i_frames_give_no_points_and_leave_those_of_later_motion_as_they_ar
     assert np.array_equal(places[found], wanted)
 
 
-@pytest.mark.parametrize(("top", "speed", "contrast"), [(50, 3, 150), (2, 3, 150), (50, 0.7, 50)])
-def test_resting_on_still_pictures_loses_no_point(monkeypatch, top, speed, contrast):
+@pytest.mark.parametrize(
+    ("top", "speed", "contrast", "every"),
+    [(50, 3, 150, 1), (2, 3, 150, 1), (50, 0.7, 50, 1), (2, 1.5, 150, 6)],
+)
+def test_resting_on_still_pictures_loses_no_point(monkeypatch, top, speed, contrast, every):
     random = np.random.default_rng(0)
     frames = np.tile(random.integers(60, 100, (120, 160), np.uint8), (200, 1, 1))
     for number, frame in enumerate(frames):
-        left = 100 - round(speed * min(20, abs(number - 110)))
+        left = 100 - round(speed * min(20, abs(number // every * every - 110)))
         frame[top : top + 14, left : left + 16] = 80 + contrast
         frame[110:116, 140:144] = 250 * (number // 25 % 2)  # a clock
     worked, push = [], harris.Harris.push
     monkeypatch.setattr(harris.Harris, "push", lambda *given: worked.append(1) or push(*given))
     found = points_in(frames, InterestPoints())
-    assert len(found[0]) and len(worked) < 80
+    assert len(found[0]) and len(worked) < len(frames) / 2
     monkeypatch.setattr(Stillness, "is_broken_by", lambda *given: True)
-    for ours, every in zip(found, points_in(frames, InterestPoints()), strict=True):
-        np.testing.assert_array_equal(ours, every)
+    for ours, all_worked in zip(found, points_in(frames, InterestPoints()), strict=True):
+        np.testing.assert_array_equal(ours, all_worked)
 
 
 def test_a_point_marks_where_and_when_motion_reverses_and_its_flow_says_which_way():

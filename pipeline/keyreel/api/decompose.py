@@ -49,8 +49,8 @@ def decompose(
     """The leading singular triplets and leverage scores of (frame, feature) matrices, uncentred.
 
     `features` is a NumPy, Dask or xarray array; a Zarr or `.npy` matrix; a folder, glob or list of
-    matrices; or an output, for its features. Up to 2,048 features the SVD is exact. Beyond, it is
-    iterated until each singular value's estimated relative `error` is within `tolerance`.
+    matrices; or an output, for its features. Up to 2,048 features the SVD is exact but for rounding.
+    Beyond, it is iterated until each singular value's estimated relative `error` is within `tolerance`.
 
     The result has `singular_value(component)`, `error(component)`, `leverage(frame)`,
     `left_vectors(frame, component)` and `right_vectors(feature, component)`, with fewer than `rank`

@@ -121,7 +121,7 @@ def status(out: str, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Print what would go, and change nothing.")
 def forget(out: str, dry_run: bool, **when: Any) -> None:
     """Delete the results of recordings: all, or those that lie wholly within the given times."""
-    if not dry_run and not any(when.values()) and sys.stdin.isatty():
+    if not dry_run and set(when.values()) == {None} and sys.stdin.isatty():
         count = len(keyreel.forget(out, dry_run=True))
         click.confirm(f"Delete the results of all {count:,} recordings in {out}?", abort=True)
     names = keyreel.forget(out, dry_run=dry_run, **when)

@@ -1,4 +1,4 @@
-"""NumPy's median and percentile for values without NaN, by sorting.
+"""NumPy's median and percentile for finite values, along one axis (the last by default), by sorting.
 
 On the short rows of a detector's window, NumPy's own take three to ten times as long.
 """

@@ -112,10 +112,10 @@ def _svd(parts: svd.Parts, target: Target, keep_images: bool) -> Steps[tuple[svd
 
 
 def _in_single_precision(parts: svd.Parts, target: Target) -> Steps[tuple[svd.Svd, Array] | None]:
-    """It takes half the time, and will do for a few components that lie well apart."""
+    """Float32 products take half the time, and will do for a few components that lie well apart."""
     rows, width = parts.shape
-    is_few = target.rank <= _FEW_COMPONENTS < width <= svd.EXACT_UP_TO
-    if not is_few or rows * width**2 < _LONG_PRODUCT:
+    is_few = target.rank <= _FEW_COMPONENTS < width <= min(rows, svd.EXACT_UP_TO)
+    if not is_few or rows * width**2 < _LONG_PRODUCT or target.tolerance < svd.SINGLE_PRECISION:
         return None
     gram = reduction(exact.total, parts.map(svd.gram, None, "float32"))
     if (found := (yield from fetch(task(exact.from_single_gram, gram, target.rank)))) is None:

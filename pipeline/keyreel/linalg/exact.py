@@ -9,15 +9,16 @@ from keyreel.core.arrays import Array
 from keyreel.linalg.krylov import significant
 
 _SUMMED_ROWS = 4096  # in one product, so that single precision does not drift
-_VECTOR_ERROR = 1e-4  # as bounded, which is ten times or more what is seen
+_VECTOR_ERROR = 1e-4  # the most allowed by a cautious bound
+_UNDERFLOW = 1e-25  # below this, squares may have left the range of float32
 
 
-def gram(blocks: Iterable[Array], least: str = "float64") -> Array:
-    """Products have the blocks' precision, or `least` if that is more."""
+def gram(blocks: Iterable[Array], dtype: str = "float64") -> Array:
+    """With products in this precision."""
 
     def products() -> Iterator[Array]:
         for block in blocks:
-            precise = block.astype(np.result_type(block, least), copy=False)
+            precise = block.astype(dtype, copy=False)
             step = _SUMMED_ROWS if precise.dtype == np.float32 else max(1, len(precise))
             yield from (
                 rows.T @ rows for rows in np.split(precise, range(step, len(precise), step))
@@ -35,11 +36,10 @@ def from_single_gram(matrix: Array, rank: int) -> tuple[Array, Array, Array] | N
     """The leading values, vectors and errors, unless float32 products may have mixed two up."""
     from scipy.linalg import eigh
 
-    squares, right = eigh(
-        matrix.astype(np.float64), subset_by_index=(len(matrix) - rank - 1, len(matrix) - 1)
-    )
+    matrix = matrix.astype(np.float64)
+    squares, right = eigh(matrix, subset_by_index=(len(matrix) - rank - 1, len(matrix) - 1))
     noise = float(np.finfo(np.float32).eps) * np.sqrt(matrix.diagonal().max() * matrix.trace())
-    if noise >= _VECTOR_ERROR * np.diff(squares).min():
+    if noise < _UNDERFLOW or noise >= _VECTOR_ERROR * np.diff(squares).min():
         return None
     return np.sqrt(squares[:0:-1]), right[:, :0:-1].copy(), noise / (2 * squares[:0:-1])
 

@@ -23,7 +23,7 @@ _ONE_TASK_VALUES = 16 << 20
 _PART_VALUES = 40 << 20
 _MOST_PARTS = 64
 _STEEP = 3e-3  # float32 products lose singular values below this share of the largest
-_SINGLE_PRECISION = 1e-5  # the least tolerance that float32 products reach
+SINGLE_PRECISION = 1e-5  # the least tolerance that float32 products reach
 _MOST_READS = 24
 _WIDE_BLOCK = 128
 _SETTLED = 1e-6
@@ -110,9 +110,9 @@ def exactly(parts: Parts, weights: Any = None) -> Steps[Svd]:
 
 @timed("svd")
 def gram(
-    blocks: Iterable[Array], first_row: int, weights: Array | None, least: str = "float64"
+    blocks: Iterable[Array], first_row: int, weights: Array | None, dtype: str = "float64"
 ) -> Array:
-    return exact.gram(weighted(blocks, first_row, weights), least)
+    return exact.gram(weighted(blocks, first_row, weights), dtype)
 
 
 def _in_memory(groups: list[Iterable[Array]], weights: Array | None) -> tuple[Array, Array]:
@@ -227,7 +227,7 @@ def to_tolerance(
 ) -> Steps[tuple[Svd, Array]]:
     """The leading `rank` components with their estimated errors. Two reads are the fewest."""
     block = min(parts.shape[1], 16 * math.ceil((1.35 * rank + 24) / 16))
-    for dtype in ("float32", "float64") if tolerance >= _SINGLE_PRECISION else ("float64",):
+    for dtype in ("float32", "float64") if tolerance >= SINGLE_PRECISION else ("float64",):
         start = task(krylov.first_directions, parts.shape[1], block, seed, dtype)
         lanczos = _Lanczos(parts, None, start, block, keep_images)
         while True:

@@ -1,6 +1,5 @@
 """Writing a stretch of a camera's footage as one file, packet for packet."""
 
-import contextlib
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -93,11 +92,14 @@ def check_replaceable(catalog: Catalog, out: str, path: str) -> None:
         raise KeyreelError(
             f"{path} exists and is not an earlier clip. Choose another name, or remove it."
         ) from None
-    with contextlib.suppress(VideoError):
+    try:
         if len([footage.video_of(each, out) for each in catalog.with_ids(ids)]) == len(ids):
             return
+        cause = f"{out} does not know it."
+    except VideoError as error:
+        cause = str(error)
     raise KeyreelError(
-        f"{path} is a clip of footage that {out} no longer has. Choose another name, or remove it."
+        f"{path} may be all that is left of its footage ({cause}) Choose another name, or remove it."
     )
 
 

@@ -23,6 +23,7 @@ from keyreel.review.moments import Moment
 
 ASSETS = Path(__file__).parent / "assets"
 TEMPLATES = Path(__file__).parent / "templates"
+_DATA_LAYOUT = 1  # of data/*.js and `_viewer_data`; raise it with any change to them
 _LEAD_S = 1.0
 
 
@@ -36,8 +37,8 @@ def action_page(action: str) -> str:
 
 @functools.cache
 def design() -> str:
-    """Changes with any template."""
-    return fingerprint([path.read_bytes() for path in sorted(TEMPLATES.iterdir())])
+    """Changes with any template, and with the layout of the data that scripts read."""
+    return fingerprint(_DATA_LAYOUT, [path.read_bytes() for path in sorted(TEMPLATES.iterdir())])
 
 
 def outdated_assets(out: str) -> dict[str, bytes]:

@@ -84,19 +84,24 @@ def _enlarged(decoded: Decoded) -> Array:
 
 def evidence(
     run: PacketRun, shown: Sequence[tuple[int, Rows]]
-) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """For each ascending frame and its points: the picture, its thumbnail, and it without marks."""
-    frames = filter(None, stills.exact_frames(run, [number for number, _ in shown]))
-    for (_, decoded), (_, points) in zip(frames, shown, strict=True):
-        plain = stills.jpeg(image := _enlarged(decoded))
+) -> Iterator[tuple[bytes, bytes, bytes] | None]:
+    """For each ascending frame and its points: the marked picture, its thumbnail, and the plain one."""
+    marks = (points for _, points in shown)
+    for found in stills.exact_frames(run, [number for number, _ in shown]):
+        if found is None:
+            yield None
+            continue
+        plain, points = stills.jpeg(image := _enlarged(found[1])), next(marks)
         yield *stills.with_thumbnail(_draw_points(image, points, _scale_of(points))), plain
 
 
 def still(
     run: PacketRun, number: int, points: Rows, support: Array, covered: Interval, suffix: str
-) -> Iterator[bytes]:
-    _, decoded = next(filter(None, stills.exact_frames(run, [number])))
-    image = _draw_points(_enlarged(decoded), points, _scale_of(points))
+) -> Iterator[bytes | None]:
+    frames = stills.exact_frames(run, [number])
+    while (found := next(frames)) is None:
+        yield None
+    image = _draw_points(_enlarged(found[1]), points, _scale_of(points))
     yield cv2.imencode(
         suffix, _with_strip(image, _strip(support, image.shape[1]), run.times()[number], covered)
     )[1].tobytes()

@@ -158,7 +158,7 @@ function marksOf(own, start, end) {
     }
   }
   const drawn = paths.map((steps, kind) => (steps.length ? `<path class="${MARKS[kind]}" d="${steps.join("")}"/>` : ""));
-  return `<svg viewBox="0 0 ${STEPS} 1" preserveAspectRatio="none">${drawn.join("")}</svg>`;
+  return `<svg aria-label="Footage and events" viewBox="0 0 ${STEPS} 1" preserveAspectRatio="none">${drawn.join("")}</svg>`;
 }
 
 function rowFor(camera, own, start, end) {

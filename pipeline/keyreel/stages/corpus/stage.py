@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from keyreel.stages.context import Context
     from keyreel.stages.corpus.tasks import Offer
 
+_PART_S, _MOST_PARTS = 45.0, 8  # of footage, for each task that writes close-ups
+
 
 @dataclass(frozen=True)
 class Closeups(Stage):
@@ -36,10 +38,14 @@ class Closeups(Stage):
         return ("keyframes", "stills")
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
-        from keyreel.stages.corpus import closeups
+        """The parts wait for the stills, and share the events evenly."""
+        from keyreel.core.steps import tasks
+        from keyreel.stages.corpus.closeups import write_closeups
 
         yield from ()
-        return {"parts": closeups.writers(context, inputs["keyframes"], inputs["stills"])}
+        parts = min(_MOST_PARTS, 1 + int(context.duration_s // _PART_S))
+        calls = [(context, inputs["keyframes"], n, parts, inputs["stills"]) for n in range(parts)]
+        return {"parts": tasks(write_closeups, calls)}
 
     def compute(self, context: Context, inputs: Inputs) -> list[tuple[str, bytes]]:
         return [each for part in inputs["parts"] for each in part]

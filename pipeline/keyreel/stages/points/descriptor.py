@@ -87,6 +87,7 @@ class _PointDescriber:
         gray = self._grays[-1] if picture is self._last else picture.gray(self._size)
         if self._last is None or AS_BEFORE in picture.derived:
             self._stillness = Stillness(gray)
+            self._grays.clear()  # the light may have drifted since those
         elif picture is not self._last and self._stillness.is_broken_by(gray, self._pushed):
             if self._unchanged > _SETTLED + 1 or not self._worked:
                 self._catch_up()

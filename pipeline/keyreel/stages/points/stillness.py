@@ -6,7 +6,8 @@ from keyreel.core.arrays import Array
 from keyreel.core.grid import TEXT_BAND
 
 _CODING_LEVELS = 3  # of grey, by which coding a still picture afresh changes it
-LONE_FRAMES = 6  # since the last change near the top or bottom, for another to be a clock's tick
+LONE_FRAMES = 15
+"""So long after any other change, one near the top or bottom is a clock's tick, and gives no points."""
 
 
 class Stillness:
