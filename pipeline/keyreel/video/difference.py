@@ -70,8 +70,8 @@ class ReducedFrame:
         faint, vivid = sorted((self.colourfulness, before.colourfulness))
         if faint < 1.5 and vivid > 4 * faint + 1:
             return True  # infrared, in which materials also change their order of brightness
-        (ax, ay), (bx, by) = self.gradient, before.gradient
-        strength = magnitude(ax, ay) * magnitude(bx, by) + 1
+        (ax, ay, a), (bx, by, b) = self.gradient, before.gradient
+        strength = a * b + 1
         # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
         agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
         return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
@@ -81,9 +81,10 @@ class ReducedFrame:
         return sum(cv2.meanStdDev(channel.mean)[1].item() for channel in self.chroma)
 
     @cached_property
-    def gradient(self) -> tuple[Array, Array]:
-        image = self.luma.image
-        return cv2.Sobel(image, cv2.CV_32F, 1, 0), cv2.Sobel(image, cv2.CV_32F, 0, 1)
+    def gradient(self) -> tuple[Array, Array, Array]:
+        """Along x, along y, and its length."""
+        dx, dy = (cv2.Sobel(self.luma.image, cv2.CV_32F, *each) for each in ((1, 0), (0, 1)))
+        return dx, dy, magnitude(dx, dy)
 
 
 def reduced_frame(picture: Picture) -> ReducedFrame:

@@ -69,6 +69,8 @@ class _Helper:
             message: tuple[str, Any] = pickle.load(self.process.stdout)
             return message
         except EOFError, pickle.UnpicklingError, ValueError:
+            if self._closed.is_set():
+                raise TransientError("Decoding was stopped with the program.") from None
             cause = (
                 f"made no progress for {timeout_s:g} s and was stopped"
                 if self._timed_out

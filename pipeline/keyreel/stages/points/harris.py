@@ -12,7 +12,6 @@ import numpy as np
 
 from keyreel.core.arrays import Array
 from keyreel.core.picture import Size
-from keyreel.stages.points.histograms import gradient
 
 TAU_SQUARED = (2.0, 4.0)
 SMOOTHING_REACH, INTEGRATION_REACH = 4, 6
@@ -49,6 +48,15 @@ class History:
 def _gaussian(variance: float, reach: int | None = None) -> Array:
     reach = reach or round(2.3 * variance**0.5)
     return cv2.getGaussianKernel(2 * reach + 1, variance**0.5, cv2.CV_32F).ravel()
+
+
+def _matrices(kernel: Array, size: Size, border: int) -> tuple[Array, Array]:
+    """The filter along x and along y, for pictures of this size."""
+    across, down = (
+        cv2.filter2D(np.eye(side, dtype=np.float32), -1, kernel[:, None], borderType=border)
+        for side in size
+    )
+    return np.asfortranarray(across), down
 
 
 @dataclass(frozen=True)
@@ -89,15 +97,19 @@ class Harris:
         self._integration = [
             _gaussian(_INTEGRATION * tau, INTEGRATION_REACH) for tau in TAU_SQUARED
         ]
-        self._windows = [_gaussian(_INTEGRATION * scale.variance) for scale in self.scales]
+        # As matrices, a filter takes all of a scale's small pictures in one call.
+        self._windows = [
+            _matrices(_gaussian(_INTEGRATION * s.variance), s.size, cv2.BORDER_REFLECT_101)
+            for s in self.scales
+        ]
+        # Scale-normalised derivatives make one threshold serve all scales.
+        self._slopes = [
+            _matrices(np.array([-0.5, 0, 0.5]) * s.variance**0.5, s.size, cv2.BORDER_REPLICATE)
+            for s in self.scales
+        ]
         self._frames, self._smoothed = History(2 * SMOOTHING_REACH + 1), History(3)
         self._moments = [History(2 * INTEGRATION_REACH + 1) for _ in TAU_SQUARED]
         self._responses, self._peaks = History(3), History(3)
-        # Scale-normalised derivatives make one threshold serve all scales.
-        variances = np.concatenate(
-            [np.full(s.size[0] * s.size[1], s.variance, np.float32) for s in self.scales]
-        )
-        self._x_scale = np.sqrt(variances)
         self._t_scale = 0.5 * np.sqrt(TAU_SQUARED, dtype=np.float32)[:, None]
         self._inner = np.concatenate(
             [
@@ -152,16 +164,16 @@ class Harris:
 
     def _differentiate(self, smoothed: Array) -> None:
         gradients, products = self.gradients, self.products
-        for scale in self.scales:
-            for image, target in zip(scale.view(smoothed[1]), scale.view(gradients), strict=True):
-                target[0], target[1] = gradient(image)
-        gradients[:, :2] *= self._x_scale
+        for scale, (across, down) in zip(self.scales, self._slopes, strict=True):
+            images, target = scale.view(smoothed[1]), scale.view(gradients)
+            np.matmul(images, across.T, out=target[:, 0])
+            np.matmul(down, images, out=target[:, 1])
         gradients[:, 2] = (smoothed[2] - smoothed[0]) * self._t_scale
         for first, place in enumerate((slice(0, 3), slice(3, 5), slice(5, 6))):
             np.multiply(gradients[:, first, None], gradients[:, first:], out=products[:, place])
-        for scale, window in zip(self.scales, self._windows, strict=True):
-            for image in scale.view(products.reshape(-1, self._pixels)):
-                cv2.sepFilter2D(image, -1, window, window, dst=image)
+        for scale, (across, down) in zip(self.scales, self._windows, strict=True):
+            images = scale.view(products)
+            np.matmul(down, images @ across.T, out=images)
 
 
 def _response(moments: Array) -> Array:
