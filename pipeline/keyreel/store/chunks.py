@@ -71,8 +71,10 @@ class StoredArray:
         self.medium.write(f"{self.path}/zarr.json", msgspec.json.encode(self._structure | names))
 
     def write(self, chunk: int, values: Array) -> None:
-        whole = np.zeros((self.chunk_rows, *self.shape[1:]), self._stored_dtype)
-        whole[: len(values)] = values
+        whole = np.ascontiguousarray(values, self._stored_dtype)
+        if whole.shape != (shape := (self.chunk_rows, *self.shape[1:])):
+            whole = np.zeros(shape, self._stored_dtype)
+            whole[: len(values)] = values
         self.medium.write(self._chunk_path(chunk), Zstd(**_CODEC).encode(whole))
 
     def read(self, chunk: int) -> Array | None:

@@ -42,13 +42,8 @@ class StoredPoints:
         start, stop = np.searchsorted(times, (span[0] - margin, span[1] + margin)).tolist()
         clock, step, parts = self._clock(times), self.table.array("places").chunk_rows, []
         for first in range(start - start % step, max(stop, start + 1), step):
-            rows = self.table.rows(
-                "places",
-                "descriptors",
-                "state",
-                start=max(first, start),
-                stop=min(first + step, stop),
-            )
+            low, high = max(first, start), min(first + step, stop)
+            rows = self.table.rows("places", "state", start=low, stop=high)
             # Damage looks like sudden motion for as long as the filters remember it.
             damaged = (
                 np.convolve(np.r_[rows["state"] >= State.DAMAGED, False], np.ones(25))[
@@ -57,11 +52,13 @@ class StoredPoints:
                 > 0
             )
             row, slot = np.nonzero((rows["places"][:, :, 2] > 0) & ~damaged[:, None])
+            # They are most of the table, and an idle stretch has none.
+            descriptors = self.table.read("descriptors", low, high if len(row) else low)
             parts.append(
                 {
-                    "time": times[max(first, start) + row],
+                    "time": times[low + row],
                     "places": rows["places"][row, slot],
-                    "descriptors": rows["descriptors"][row, slot],
+                    "descriptors": descriptors[row, slot],
                 }
             )
         found = joined(parts)
