@@ -18,8 +18,7 @@ from keyreel.store.matrix_files import NpyFile, ZarrFile
 from keyreel.store.table import Table
 
 MAX_FEATURES = 100_000
-_BLOCK_ROWS = 768  # products with fewer are slower
-_BLOCK_VALUES = (4 << 20, 14 << 20)  # least and most
+_BLOCK_VALUES = 4 << 20
 _LARGEST_BLOCK_VALUES = 48 << 20
 
 
@@ -39,8 +38,7 @@ class Matrix(ABC):
     def block_rows(self) -> int:
         """Whole chunks where memory allows, so that each is decompressed once per read."""
         width = self.shape[1]
-        values = np.clip(_BLOCK_ROWS * width, *_BLOCK_VALUES)
-        chunks = max(1, round(values / (width * self.chunk_rows)))
+        chunks = max(1, round(_BLOCK_VALUES / (width * self.chunk_rows)))
         pieces = math.ceil(self.chunk_rows * width / _LARGEST_BLOCK_VALUES)
         return math.ceil(chunks * self.chunk_rows / pieces)
 
