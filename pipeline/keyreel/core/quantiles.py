@@ -1,6 +1,6 @@
 """NumPy's median and percentile for finite values, along one axis (the last by default), by sorting.
 
-On the short rows of a detector's window, NumPy's own take three to ten times as long.
+On the short rows of a detector's window, sorting is faster than NumPy's selection.
 """
 
 from typing import Any

@@ -43,7 +43,7 @@ def cell_means(stack: Array) -> Array:
 
 def tiled(stack: Array) -> Array:
     """As (tile, row, pixel)."""
-    # A tile's line is moved as one item, which is three times as fast.
+    # A tile's line is moved as one item, and not pixel by pixel.
     lines = np.ascontiguousarray(stack).view(f"V{TILE * stack.itemsize}")
     ordered = lines.reshape(-1, GRID[0], TILE, GRID[1]).transpose(1, 3, 0, 2).copy()
     return ordered.view(stack.dtype).reshape(CELLS, -1, TILE**2)
