@@ -1,8 +1,9 @@
 """`keyreel.decompose`."""
 
 import logging
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, Unpack
 
@@ -28,6 +29,7 @@ from keyreel.store.matrix import Matrix, ReadyMatrix, check_form
 
 _LEFT_VALUES = 64 << 20  # of U, past which it stays a Dask array
 _OPENED_AT_ONCE = 8
+_TASKS_PER_THREAD = 4  # the fewest, so that workers finish together
 
 
 class _Request(Settings, frozen=True, kw_only=True):
@@ -128,13 +130,14 @@ def _as_array(features: Any) -> tuple[Any, dict[str, Any]]:
     return features, coordinates
 
 
-def _parts(source: Any, send: Callable[[list[Any]], list[Any]] = list) -> svd.Parts:
+def _parts(source: Any, runner: Runner | None = None) -> svd.Parts:
     if isinstance(source, Matrix):
         return svd.Parts.of(source)
     if not isinstance(source, np.ndarray):
-        return lazy.parts_of(source)
+        return lazy.parts_of(source, _TASKS_PER_THREAD * runner.threads if runner else math.inf)
     pieces = linalg.pieces_of(source)
-    return linalg.parts_of(send(pieces), list(map(len, pieces)), source.shape[1])
+    sent = runner.client.scatter(pieces, hash=False) if runner else pieces
+    return linalg.parts_of(sent, list(map(len, pieces)), source.shape[1])
 
 
 def _lazily(source: Any, target: Target) -> dict[str, Any]:
@@ -151,7 +154,7 @@ def _lazily(source: Any, target: Target) -> dict[str, Any]:
 
 
 def _computed(source: Any, target: Target, runner: Runner) -> dict[str, Any]:
-    parts = _parts(source, lambda pieces: runner.client.scatter(pieces, hash=False))
+    parts = _parts(source, runner)
     rows, width = parts.shape
     if not isinstance(source, np.ndarray) and runner.has_room_for(rows * width * 4):
         parts = runner.run(linalg.in_memory(parts))

@@ -22,7 +22,9 @@ def row_count(rows: Rows) -> int:
 
 def runs(mask: Array) -> Array:
     """The stretches in which a mask holds, as rows of (start, stop)."""
-    return np.flatnonzero(np.diff(mask.astype(bool), prepend=False, append=False)).reshape(-1, 2)
+    padded = np.zeros(len(mask) + 2, bool)
+    padded[1:-1] = mask
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
 def joined(batches: Sequence[Rows]) -> Rows:

@@ -29,8 +29,8 @@ def distance(
     `stays` says that the subject was still in the picture; `is_cut`, that its file ended there.
     """
     last, pause_s = before[-1], after[0] - before[-1][0]
-    if stays and pause_s <= LONGEST_STAY_S and (gap := _gap(last[1:], after[1:])) <= _NEAR:
-        return gap
+    if stays and pause_s <= LONGEST_STAY_S and (apart := gap(last[1:], after[1:])) <= _NEAR:
+        return apart
     if pause_s > (HIDDEN_S if not is_leaving(before) else _NEXT_ROW_S * is_cut):
         return None
     across, down = _velocity(before)
@@ -38,13 +38,12 @@ def distance(
     for pace in _PACES:
         shifts = (pace * across * pause_s, pace * down * pause_s) * 2
         expected = [side + shift for side, shift in zip(last[1:], shifts, strict=True)]
-        gaps.append(_gap(expected, after[1:]) + _NEAR / 2 * (pace != 1))
-    gap = min(gaps)
-    return gap if gap <= _NEAR else None
+        gaps.append(gap(expected, after[1:]) + _NEAR / 2 * (pace != 1))
+    return min(gaps) if min(gaps) <= _NEAR else None
 
 
 def is_near(first: Point, second: Point) -> bool:
-    return _gap(first[1:], second[1:]) <= _NEAR
+    return gap(first[1:], second[1:]) <= _NEAR
 
 
 def is_leaving(track: Sequence[Point]) -> bool:
@@ -63,7 +62,9 @@ def _velocity(track: Sequence[Point]) -> tuple[float, float]:
     ) / seconds
 
 
-def _gap(first: Sequence[float], second: Sequence[float]) -> float:
+def gap(first: Sequence[float], second: Sequence[float]) -> float:
+    """The distance between two boxes; 0 where they touch."""
     return math.hypot(
-        *(max(0, first[at] - second[at + 2], second[at] - first[at + 2]) for at in (0, 1))
+        max(0, first[0] - second[2], second[0] - first[2]),
+        max(0, first[1] - second[3], second[1] - first[3]),
     )

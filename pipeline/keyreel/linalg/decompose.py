@@ -41,17 +41,20 @@ class Factors:
 
 
 @dataclass(frozen=True)
-class _Checked:
-    """Rows that a caller handed over, checked as they are used."""
+class Checked:
+    """Consecutive pieces that a caller handed over, checked as they are used."""
 
-    rows: Array
+    pieces: Sequence[Array]
     first_row: int
 
     def __iter__(self) -> Iterator[Array]:
-        step = max(1, _BLOCK_VALUES // self.rows.shape[1])
-        for start in range(0, len(self.rows), step):
-            block = np.asarray(self.rows[start : start + step])
-            yield checked(block, self.first_row + start, may_miss=True)
+        first_row = self.first_row
+        for piece in self.pieces:
+            step = max(1, _BLOCK_VALUES // piece.shape[1])
+            for start in range(0, len(piece), step):
+                block = np.asarray(piece[start : start + step])
+                yield checked(block, first_row + start, may_miss=True)
+            first_row += len(piece)
 
 
 def pieces_of(array: Array) -> list[Array]:
@@ -59,11 +62,10 @@ def pieces_of(array: Array) -> list[Array]:
 
 
 def parts_of(pieces: Sequence[Any], sizes: Sequence[int], width: int) -> svd.Parts:
-    """`pieces` are tasks or futures that give so many rows each."""
-    starts = list(itertools.accumulate(sizes, initial=0))
-    kept = [place for place, size in enumerate(sizes) if size]
-    groups = [task(_Checked, pieces[place], starts[place]) for place in kept]
-    return svd.Parts(groups, [starts[place] for place in kept], (starts[-1], width))
+    """`pieces` are arrays or futures of so many rows each."""
+    *starts, rows = itertools.accumulate(sizes, initial=0)
+    groups = [task(Checked, [piece], start) for piece, start in zip(pieces, starts, strict=True)]
+    return svd.Parts(groups, starts, (rows, width))
 
 
 def in_memory(parts: svd.Parts) -> Steps[svd.Parts]:

@@ -1,6 +1,7 @@
 """The SVD as Dask arrays, for a caller's own graph."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,23 +10,55 @@ from typing import Any
 import dask.array
 import numpy as np
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, List, Task
 
 from keyreel.core.arrays import Array
-from keyreel.core.steps import Steps, reduction, task
+from keyreel.core.steps import Steps, new_group, reduction, task
 from keyreel.linalg import decompose, exact, svd
 from keyreel.linalg.decompose import Factors, Target
 
+_TOGETHER_VALUES = 8 << 20  # in the blocks that one task makes
 
-def parts_of(array: Any) -> svd.Parts:
-    """Of a Dask array, which is computed anew for each read."""
+
+def parts_of(array: Any, fewest: float = math.inf) -> svd.Parts:
+    """Of a Dask array, which is computed anew for each read.
+
+    Small neighbouring blocks with the same inputs are made by one task, while `fewest` tasks remain.
+    """
     array = array.rechunk({1: -1})
-    return decompose.parts_of(list(array.to_delayed().ravel()), array.chunks[0], array.shape[1])
+    (rows, width), blocks = array.shape, list(array.to_delayed().ravel())
+    graph, most_rows = dict(blocks[0].dask), min(rows / fewest, _TOGETHER_VALUES / width)
+    starts, stop, together = list[int](), 0, list[list[Task | Alias]]()
+    for block, size in zip(blocks, array.chunks[0], strict=True):
+        if not size:
+            continue
+        node, stop = _maker_of(block.key, graph), stop + size
+        is_alike = together and node.dependencies == together[-1][0].dependencies
+        if is_alike and stop - starts[-1] <= most_rows:
+            together[-1].append(node)
+        else:
+            together.append([node])
+            starts.append(stop - size)
+    name, groups = new_group("blocks"), []
+    for number, (nodes, start) in enumerate(zip(together, starts, strict=True)):
+        call = Task(key := (name, number), decompose.Checked, List(*nodes), start)
+        groups.append(Delayed(key, HighLevelGraph.from_collections(key, {key: call}, blocks[:1])))
+    return svd.Parts(groups, starts, array.shape)
+
+
+def _maker_of(key: Any, graph: dict[Any, Any]) -> Task | Alias:
+    """The task that makes a block, or a reference to a block that is there already."""
+    node = graph.get(key)
+    if isinstance(node, Alias) and node.target != key:
+        return _maker_of(node.target, graph)
+    return node if isinstance(node, Task) else Alias(key)
 
 
 def factors(parts: svd.Parts, target: Target, run: Callable[[Steps[Factors]], Factors]) -> Delayed:
     """A task that gives `rank` components. Where the reads are not known ahead, it has `run` do them."""
     if parts.shape[1] <= svd.EXACT_UP_TO:
-        return task(_from_gram, reduction(sum, parts.map(svd.gram, None)), target.rank)
+        return task(_from_gram, reduction(exact.total, parts.map(svd.gram, None)), target.rank)
     return task(functools.partial(_iterated, parts, target, run))
 
 

@@ -100,7 +100,7 @@ def exactly(parts: Parts, weights: Any = None) -> Steps[Svd]:
     rows, width = parts.shape
     grams = parts.map(gram, weights) if rows > width or rows * width > _ONE_TASK_VALUES else []
     found = (
-        task(exact.from_gram, reduction(sum, grams))
+        task(exact.from_gram, reduction(exact.total, grams))
         if grams
         else task(_in_memory, list(parts.groups), weights)
     )

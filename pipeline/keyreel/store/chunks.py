@@ -4,6 +4,7 @@ This is the one path that does not go through zarr-python, whose import and cost
 weigh on short files: `benchmarks/speed.py zarr_python` measures it.
 """
 
+import functools
 from dataclasses import dataclass
 
 import msgspec
@@ -27,32 +28,8 @@ class StoredArray:
     @classmethod
     def open(cls, path: str, medium: Medium) -> "StoredArray | None":
         """The array as its own metadata describes it, or None if that is missing or damaged."""
-        try:
-            found = msgspec.json.decode(medium.read(f"{path}/zarr.json") or b"")
-            shape = msgspec.convert(found["shape"], tuple[int, ...])
-            chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
-            array = cls(path, np.dtype(found["data_type"]).name, shape, chunk_rows, medium)
-            sound = chunk_rows > 0 and min(shape) >= 0 and array._structure.items() <= found.items()
-        except ValueError, LookupError, TypeError, SyntaxError:
-            return None
-        return array if sound else None
-
-    @property
-    def _structure(self) -> dict[str, object]:
-        chunk_shape = [self.chunk_rows, *self.shape[1:]]
-        return {
-            "zarr_format": 3,
-            "node_type": "array",
-            "shape": list(self.shape),
-            "data_type": self.dtype,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "fill_value": 0,
-            "codecs": [
-                {"name": "bytes", "configuration": {"endian": "little"}},
-                {"name": "zstd", "configuration": _CODEC},
-            ],
-        }
+        described = _described(medium.read(f"{path}/zarr.json") or b"")
+        return described and cls(path, *described, medium)
 
     def chunks_of(self, rows: range) -> range:
         step = self.chunk_rows
@@ -67,8 +44,9 @@ class StoredArray:
 
     def create(self, dimensions: list[str], attributes: dict[str, str]) -> None:
         self.medium.remove_tree(self.path)
+        structure = _structure(self.dtype, self.shape, self.chunk_rows)
         names = {"dimension_names": dimensions, "attributes": attributes}
-        self.medium.write(f"{self.path}/zarr.json", msgspec.json.encode(self._structure | names))
+        self.medium.write(f"{self.path}/zarr.json", msgspec.json.encode(structure | names))
 
     def write(self, chunk: int, values: Array) -> None:
         whole = np.ascontiguousarray(values, self._stored_dtype)
@@ -92,3 +70,36 @@ class StoredArray:
 
     def _chunk_path(self, chunk: int) -> str:
         return f"{self.path}/c.{chunk}{'.0' * len(self.shape[1:])}"
+
+
+@functools.lru_cache(maxsize=256)
+def _described(metadata: bytes) -> tuple[str, tuple[int, ...], int] | None:
+    """An array's type, shape and rows in a chunk, if it is laid out as we write them."""
+    try:
+        found = msgspec.json.decode(metadata)
+        shape = msgspec.convert(found["shape"], tuple[int, ...])
+        chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
+        described = np.dtype(found["data_type"]).name, shape, chunk_rows
+        sound = (
+            chunk_rows > 0 and min(shape) >= 0 and _structure(*described).items() <= found.items()
+        )
+    except ValueError, LookupError, TypeError, SyntaxError:
+        return None
+    return described if sound else None
+
+
+def _structure(dtype: str, shape: tuple[int, ...], chunk_rows: int) -> dict[str, object]:
+    chunk_shape = [chunk_rows, *shape[1:]]
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(shape),
+        "data_type": dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": 0,
+        "codecs": [
+            {"name": "bytes", "configuration": {"endian": "little"}},
+            {"name": "zstd", "configuration": _CODEC},
+        ],
+    }

@@ -5,8 +5,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from keyreel.core.arrays import Array, magnitude
-from keyreel.core.grid import CELLS, GRID
+from keyreel.core.arrays import Array
+from keyreel.core.grid import GRID
 from keyreel.core.picture import Picture
 
 _LUMA_SIZE = (GRID[1] * 6, GRID[0] * 6)
@@ -56,35 +56,6 @@ class ReducedFrame:
         for now, then in zip(self.chroma, before.chroma, strict=True):
             np.maximum(variance, now.unexplained(then), out=variance)
         return np.sqrt(np.maximum(variance, 0))
-
-    def relit(self, before: "ReducedFrame") -> bool:
-        """Whether part of the picture changed its light or colour while its edges stayed put."""
-        shift = np.abs(self.luma.mean - before.luma.mean)
-        for now, then in zip(self.chroma, before.chroma, strict=True):
-            np.maximum(shift, np.abs(now.mean - then.mean), out=shift)
-        changed = shift > 4
-        if np.count_nonzero(changed) < 0.02 * CELLS:
-            return False
-        if changed.mean() > 0.4 and min(self.luma.mean.std(), before.luma.mean.std()) < 3:
-            return True  # the lights went out, or came on
-        faint, vivid = sorted((self.colourfulness, before.colourfulness))
-        if faint < 1.5 and vivid > 4 * faint + 1:
-            return True  # infrared, in which materials also change their order of brightness
-        (ax, ay, a), (bx, by, b) = self.gradient, before.gradient
-        strength = a * b + 1
-        # The mean squared cosine between gradients: 1 for the same edges, 0.5 for unrelated ones.
-        agreement = _cell_means((ax * bx + ay * by) ** 2 / strength)[changed].sum()
-        return bool(agreement > 0.9 * _cell_means(strength)[changed].sum())
-
-    @cached_property
-    def colourfulness(self) -> float:
-        return sum(cv2.meanStdDev(channel.mean)[1].item() for channel in self.chroma)
-
-    @cached_property
-    def gradient(self) -> tuple[Array, Array, Array]:
-        """Along x, along y, and its length."""
-        dx, dy = (cv2.Sobel(self.luma.image, cv2.CV_32F, *each) for each in ((1, 0), (0, 1)))
-        return dx, dy, magnitude(dx, dy)
 
 
 def reduced_frame(picture: Picture) -> ReducedFrame:

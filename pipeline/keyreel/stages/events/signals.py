@@ -7,7 +7,6 @@ jump      evidence of a cut before the row box       the moving region, in cells
 place     where the row lies in the space in which stretches are compared
 """
 
-import cv2
 import numpy as np
 
 from keyreel.core import grid
@@ -15,6 +14,7 @@ from keyreel.core.arrays import Array, Rows
 from keyreel.core.columns import State
 from keyreel.core.quantiles import median, percentile
 from keyreel.stages.events import health, matrices, overlay, views
+from keyreel.stages.foreground.stacks import grown
 
 HALO_S = 4.0
 """Rows this far outside a block inform it."""
@@ -26,7 +26,7 @@ def from_activity(rows: Rows, covered: Array) -> Rows:
     """`covered` has, by row, the cells of the detector's blobs."""
     look, motion = grid.split(rows["features"])
     times, sharpness = rows["time"], rows["quality"][:, 0]
-    moving, changed = _grown(covered, 1) & (motion > _STIRRING_LEVELS), _changed(look)
+    moving, changed = grown(covered) & (motion > _STIRRING_LEVELS), _changed(look)
     active = moving.any(axis=(1, 2))
 
     foreground = _foreground(look, moving, changed)
@@ -118,14 +118,6 @@ def _shifted(times: Array, seconds: float) -> Array:
     return np.searchsorted(times, times + seconds - 1e-3).clip(max=len(times) - 1)
 
 
-def _grown(cells: Array, reach: int) -> Array:
-    """Dilate each row's grid. Rows are stacked with a margin, so that one call does them all."""
-    stacked = np.pad(cells, ((0, 0), (0, reach), (0, 0))).view(np.uint8)
-    kernel = np.ones((2 * reach + 1,) * 2, np.uint8)
-    grown = cv2.dilate(stacked.reshape(-1, cells.shape[2]), kernel).reshape(stacked.shape)
-    return grown[:, :-reach].astype(bool)
-
-
 def _foreground(look: Array, moving: Array, changed: Array) -> Array:
     """0 to 1 per cell: how far it is from the empty scene.
 
@@ -145,7 +137,7 @@ def _foreground(look: Array, moving: Array, changed: Array) -> Array:
     gain = np.sort((lifted / empty).reshape(len(look), -1), axis=1)[:, grid.CELLS // 2, None, None]
     distance = np.abs(lifted / gain - empty) / max(6.0, 0.3 * float(empty.std()))
     return np.asarray(
-        (distance - 0.5).clip(0, 1) * _grown(np.asarray(moving.any(axis=0))[None], 1), np.float32
+        (distance - 0.5).clip(0, 1) * grown(np.asarray(moving.any(axis=0))[None]), np.float32
     )
 
 

@@ -53,7 +53,7 @@ class Subject:
         boxes = self.blobs[which, BOX].copy()
         if self.resting_box is not None:
             boxes[self.rows[which] == self.rows[-1]] = self.resting_box
-        points = np.c_[times[self.rows[which]], boxes * _CELL].round(3)
+        points = np.column_stack([times[self.rows[which]], boxes * _CELL]).round(3)
         return list(map(tuple, points.tolist()))
 
 

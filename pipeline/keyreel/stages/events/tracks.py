@@ -1,12 +1,17 @@
 """Following blobs of foreground from row to row. Places and sizes are in cells of the grid."""
 
-from dataclasses import dataclass, field
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from keyreel.core import linking
 from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID
+from keyreel.stages.foreground import stacks
 
 ROW, LEFT, TOP, RIGHT, BOTTOM, AREA, MASS, X, Y = range(9)
 """The columns of a table of blobs. Mass is the sum of their cells' scores above the edge's."""
@@ -18,114 +23,111 @@ _REACH_CELLS = 1.0  # from where a track is expected
 _LEAP_CELLS = 16.0  # in one row, for a subject whose speed is not yet known
 _LEAP_AREA_CELLS = 4  # anything smaller that leaps is another speck, unless it is alone
 _LOST_AFTER_S = 1.0
-_JOINING = np.ones((3, 3), np.uint8)  # parts up to two cells apart are one blob
+_LEAP_UNLIKE = math.log(2.5)  # times its area
+
+type _Blob = Sequence[float]
 
 
 def blobs(scores: Array) -> tuple[Array, Array]:
     """The table of blobs in (row, 24, 32) scores, in order of row, and the cells that they cover."""
-    found: list[Array] = [np.zeros((0, Y + 1))]
     covered = np.zeros(scores.shape, bool)
-    for row in np.flatnonzero((scores > CORE_SCORE).any(axis=(1, 2))):
-        score = scores[row]
-        count, parts = cv2.connectedComponents((score > EDGE_SCORE).view(np.uint8))
-        mask = covered[row] = (np.bincount(parts[score > CORE_SCORE], minlength=count) > 0)[parts]
-        count, labels = cv2.connectedComponents(cv2.dilate(mask.view(np.uint8), _JOINING))
-        (y, x), label, excess = (
-            np.nonzero(mask),
-            labels[mask].astype(int) - 1,
-            score[mask] - EDGE_SCORE,
-        )
-        table = np.zeros((count - 1, Y + 1))
-        table[:, :RIGHT] = row, GRID[1], GRID[0]
-        for column, reduce, values in (
-            (LEFT, np.minimum, x),
-            (TOP, np.minimum, y),
-            (RIGHT, np.maximum, x + 1),
-            (BOTTOM, np.maximum, y + 1),
-            (AREA, np.add, 1),
-            (MASS, np.add, excess),
-            (X, np.add, excess * x),
-            (Y, np.add, excess * y),
-        ):
-            reduce.at(table[:, column], label, np.asarray(values, float))  # casting in it is slow
-        table[:, CENTRE] /= table[:, MASS, None]
-        found.append(table[np.argsort(-table[:, MASS], kind="stable")[:_MOST_BLOBS]])
-    return np.concatenate(found), covered
-
-
-def centres(boxes: Array) -> Array:
-    return np.asarray((boxes[..., :2] + boxes[..., 2:]) / 2)
+    rows = np.flatnonzero((scores > CORE_SCORE).any(axis=(1, 2)))
+    scores = scores[rows]
+    parts = stacks.labelled(scores > EDGE_SCORE)
+    has_core = np.bincount(parts[scores > CORE_SCORE], minlength=parts.max(initial=0) + 1) > 0
+    mask = covered[rows] = has_core[parts]
+    row, y, x = cells = np.nonzero(mask)
+    label = stacks.labelled(stacks.grown(mask))[cells] - 1  # parts two cells apart are one blob
+    excess = scores[cells] - EDGE_SCORE
+    table = np.zeros((label.max(initial=-1) + 1, Y + 1))
+    table[label, ROW], table[:, LEFT:RIGHT] = rows[row], GRID[::-1]
+    for column, reduce, values in (
+        (LEFT, np.minimum, x),
+        (TOP, np.minimum, y),
+        (RIGHT, np.maximum, x + 1),
+        (BOTTOM, np.maximum, y + 1),
+        (AREA, np.add, 1),
+        (MASS, np.add, excess),
+        (X, np.add, excess * x),
+        (Y, np.add, excess * y),
+    ):
+        reduce.at(table[:, column], label, np.asarray(values, float))  # casting in it is slow
+    table[:, CENTRE] /= table[:, MASS, None]
+    table = table[np.lexsort((-table[:, MASS], table[:, ROW]))]
+    rank = np.arange(len(table)) - np.searchsorted(table[:, ROW], table[:, ROW])
+    return table[rank < _MOST_BLOBS], covered
 
 
 def gaps(first: Array, second: Array) -> Array:
     """The distance between boxes; 0 where they touch."""
-    apart = np.maximum(first[..., :2] - second[..., 2:], second[..., :2] - first[..., 2:]).clip(
-        min=0
+    apart = np.maximum(first[..., :2] - second[..., 2:], second[..., :2] - first[..., 2:])
+    return np.asarray(np.hypot(np.maximum(apart[..., 0], 0), np.maximum(apart[..., 1], 0)))
+
+
+def _shift(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
+    """From one box's centre to another's."""
+    return (
+        (after[0] + after[2]) / 2 - (before[0] + before[2]) / 2,
+        (after[1] + after[3]) / 2 - (before[1] + before[3]) / 2,
     )
-    return np.asarray(np.hypot(apart[..., 0], apart[..., 1]))
 
 
 @dataclass
 class _Open:
-    blobs: list[Array]
-    velocity: Array = field(default_factory=lambda: np.zeros(2))
+    """In plain numbers, since a row has too few blobs for arrays to pay."""
+
+    blobs: list[_Blob]
+    velocity: tuple[float, float] = (0.0, 0.0)
     """Cells a row."""
 
-    def expected(self, row: float) -> Array:
-        last = self.blobs[-1]
-        return np.asarray(last[BOX] + self.velocity[[0, 1, 0, 1]] * (row - last[ROW]))
-
-    def add(self, blob: Array) -> None:
-        last = self.blobs[-1]
-        step = (centres(blob[BOX]) - centres(last[BOX])) / (blob[ROW] - last[ROW])
-        self.velocity = step if len(self.blobs) == 1 else (self.velocity + step) / 2
+    def add(self, blob: _Blob) -> None:
+        last, (across, down) = self.blobs[-1], self.velocity
+        x, y = (each / (blob[ROW] - last[ROW]) for each in _shift(last[BOX], blob[BOX]))
+        self.velocity = (x, y) if len(self.blobs) == 1 else ((across + x) / 2, (down + y) / 2)
         self.blobs.append(blob)
+
+    def costs(self, found: list[_Blob], is_alone: bool) -> Iterator[tuple[float, int]]:
+        """For each blob of one row that may continue it, the cost and the blob's place."""
+        last = self.blobs[-1]
+        box, rows = last[BOX], found[0][ROW] - last[ROW]
+        expected = [side + v * rows for side, v in zip(box, self.velocity * 2, strict=True)]
+        is_new = len(self.blobs) == rows == 1
+        for place, blob in enumerate(found):
+            gap = min(linking.gap(expected, blob[BOX]), linking.gap(box, blob[BOX]) + (rows - 1))
+            unlike = abs(math.log(last[AREA] / blob[AREA]))
+            is_plain = is_alone or blob[AREA] >= _LEAP_AREA_CELLS
+            may_leap = is_new and is_plain and unlike < _LEAP_UNLIKE
+            if gap <= (_LEAP_CELLS if may_leap else _REACH_CELLS):
+                yield math.hypot(*_shift(expected, blob[BOX])) + 2 * unlike + rows, place
 
 
 def follow(table: Array, times: Array) -> list[Array]:
     """The blobs of each track, in order of their first rows. Each blob goes to the nearest open track."""
     tracks: list[_Open] = []
     active: list[_Open] = []
-    for found in np.split(table, np.flatnonzero(np.diff(table[:, ROW])) + 1) if len(table) else ():
-        row = int(found[0, ROW])
-        oldest = min(row - 1, np.searchsorted(times, times[row] - _LOST_AFTER_S))
-        active = [track for track in active if track.blobs[-1][ROW] >= oldest]
-        owners = _owners(active, found, row) if active else {}
-        for number, blob in enumerate(found):
-            if number in owners:
-                owners[number].add(blob)
+    oldest = np.minimum(np.arange(len(times)) - 1, np.searchsorted(times, times - _LOST_AFTER_S))
+    for row, each in itertools.groupby(map(np.ndarray.tolist, table), operator.itemgetter(ROW)):
+        found, first = list(each), int(oldest[int(row)])
+        active = [track for track in active if track.blobs[-1][ROW] >= first]
+        owners = _owners(active, found)
+        for place, blob in enumerate(found):
+            if place in owners:
+                active[owners[place]].add(blob)
             else:
                 tracks.append(_Open([blob]))
                 active.append(tracks[-1])
     return [np.array(track.blobs) for track in tracks]
 
 
-def _owners(active: list[_Open], found: Array, row: int) -> dict[int, _Open]:
-    expected = np.array([track.expected(row) for track in active])[:, None]
-    last = np.array([track.blobs[-1] for track in active])[:, None]
-    gap = np.minimum(
-        gaps(expected, found[:, BOX]),
-        gaps(last[..., BOX], found[:, BOX]) + (row - 1 - last[..., ROW]),
-    )
-    unlike = np.abs(np.log(last[..., AREA] / found[:, AREA]))
-    is_new = np.array([len(track.blobs) == 1 for track in active])[:, None] & (
-        last[..., ROW] == row - 1
-    )
-    may_leap = (
-        is_new
-        & (unlike < np.log(2.5))
-        & ((found[:, AREA] >= _LEAP_AREA_CELLS) | (len(found) == len(active) == 1))
-    )
-    allowed = gap <= np.where(may_leap, _LEAP_CELLS, _REACH_CELLS)
-    cost = (
-        np.linalg.norm(centres(expected) - centres(found[:, BOX]), axis=2)
-        + 2 * unlike
-        + (row - last[..., ROW])
-    )
-    owners: dict[int, _Open] = {}
-    taken = set()
-    for track, blob in np.argwhere(allowed)[np.argsort(cost[allowed], kind="stable")].tolist():
-        if track not in taken and blob not in owners:
-            owners[blob] = active[track]
-            taken.add(track)
+def _owners(active: list[_Open], found: list[_Blob]) -> dict[int, int]:
+    """By a blob's place, its track's. The cheapest pairs are made first."""
+    pairs = [
+        (cost, number, place)
+        for number, track in enumerate(active)
+        for cost, place in track.costs(found, len(found) == len(active) == 1)
+    ]
+    owners: dict[int, int] = {}
+    for _, number, place in sorted(pairs):
+        if place not in owners and number not in owners.values():
+            owners[place] = number
     return owners

@@ -143,9 +143,25 @@ def _tile_rows(residual: Array, colours: list[Array]) -> Array:
 def ridge_leverage(rows: Array, inliers: Array, prior: Array) -> Array:
     """(tile, row): xᵀ(C + prior)⁻¹x for each row x, where C is the mean of xxᵀ over a tile's inliers."""
     weighted = rows * (inliers / inliers.sum(axis=1, keepdims=True)).astype(rows.dtype)[:, :, None]
-    return np.asarray(
-        np.vecdot(rows @ np.linalg.inv(weighted.transpose(0, 2, 1) @ rows + prior), rows)
-    )
+    whitened = rows @ _whitening(weighted.transpose(0, 2, 1) @ rows + prior)
+    return np.asarray(np.einsum("trv,trv->tr", whitened, whitened))
+
+
+def _whitening(matrices: Array) -> Array:
+    """For each positive definite C = UᵀU, U⁻¹, by Cholesky's method on [C | I].
+
+    With tiles on the last axis each step serves them all, which beats a LAPACK call for each.
+    """
+    size = matrices.shape[1]
+    both = np.zeros((size, 2 * size, len(matrices)), matrices.dtype)
+    both[:, :size] = matrices.transpose(1, 2, 0)
+    for step in range(size):
+        both[step, size + step] = 1
+        columns = slice(step, size + step + 1)  # the others are 0
+        row = both[step, columns]
+        row -= np.einsum("kt,kct->ct", both[:step, step], both[:step, columns])
+        row /= np.sqrt(row[0])
+    return np.ascontiguousarray(both[:, size:].T)
 
 
 def _fine_scores(rows: Array, background: Array, level: Array) -> Array:
@@ -177,23 +193,21 @@ def _broad_scores(level: Array, detail: Array, background: Array, unclipped: Arr
     noise = cv2.medianBlur(percentile(np.abs(level), 35, axis=0), 3)
     found = stacks.opened(np.abs(level) / np.hypot(_BROAD_FLOOR, _BROAD_SPREAD * noise))
     found[found <= 1] = 0
-    texture = cv2.Laplacian(background, cv2.CV_32F)
-    energy = stacks.cell_means(np.square(texture)[None])[0]
-    weight = 1 / (
-        energy + median(energy.ravel()) + _TEXTURE_FLOOR
-    )  # or one strong edge would decide
-    for row in np.flatnonzero(found.any(axis=(1, 2))):
-        count, labels = cv2.connectedComponents((found[row] > 0).view(np.uint8))
-        seen = cv2.Laplacian(detail[row], cv2.CV_32F)
-        cv2.copyTo(texture, (~unclipped[row]).view(np.uint8), seen)
-        products = stacks.cell_means(np.array([seen * texture, np.square(seen - texture)]))
-        shared, new, own, cells = (
-            np.bincount(labels.ravel(), (each * weight).ravel(), count)
-            for each in (*products, energy, 1 / weight)
-        )
-        is_body = (shared < _TEXTURE_KEPT * own + 1e-9) | (new > _TEXTURE_NEW * cells)
-        most = np.where(is_body, np.inf, _SHADOW_SCORE * (cells <= _SHADOW_CELLS))
-        found[row] = np.minimum(found[row], most[labels])
+    texture = cv2.Laplacian(background, cv2.CV_32F)[None]
+    energy = stacks.cell_means(np.square(texture))[0]
+    row, y, x = cells = np.nonzero(found)
+    around, usual = stacks.patches(detail, *cells, 1), stacks.patches(texture, 0 * row, y, x)
+    seen = around[:, :-2, 1:-1] + around[:, 2:, 1:-1] + around[:, 1:-1, :-2] + around[:, 1:-1, 2:]
+    seen = np.where(stacks.patches(unclipped, *cells), seen - 4 * around[:, 1:-1, 1:-1], usual)
+    products = (each.mean(axis=(1, 2)) for each in (seen * usual, np.square(seen - usual)))
+    # Without this weight, one strong edge would decide.
+    weight = 1 / (energy[y, x] + median(energy.ravel()) + _TEXTURE_FLOOR)
+    patch = stacks.labelled(found > 0)[cells]
+    shared, new, own = (np.bincount(patch, each * weight) for each in (*products, energy[y, x]))
+    area = np.bincount(patch)
+    is_body = (shared < _TEXTURE_KEPT * own + 1e-9) | (new > _TEXTURE_NEW * area)
+    most = np.where(is_body, np.inf, _SHADOW_SCORE * (area <= _SHADOW_CELLS))
+    found[cells] = np.minimum(found[cells], most[patch])
     return found
 
 

@@ -28,6 +28,35 @@ def opened(stack: Array) -> Array:
     return each(cv2.morphologyEx, stack, cv2.MORPH_OPEN, SQUARE)
 
 
+def grown(cells: Array) -> Array:
+    """Each picture's mask, with the places next to it."""
+    return _as_one(lambda image: cv2.dilate(image, SQUARE), cells).astype(bool)
+
+
+def labelled(cells: Array) -> Array:
+    """A number for each connected patch of each picture's mask, rising through the stack; 0 elsewhere."""
+    return _as_one(lambda image: cv2.connectedComponents(image)[1], cells)
+
+
+def _as_one(function: Callable[[Array], Array], cells: Array) -> Array:
+    """The masks are laid below each other with a margin, so that one call does them all."""
+    count, height, width = cells.shape
+    laid = np.zeros((count + 1, height + 2, width), np.uint8)  # OpenCV takes no empty picture
+    laid[:count, :height] = cells
+    return function(laid.reshape(-1, width)).reshape(laid.shape)[:count, :height]
+
+
+def patches(stack: Array, row: Array, y: Array, x: Array, margin: int = 0) -> Array:
+    """(cell, height, width): these cells' pixels with a margin, mirrored at the picture's edge."""
+    steps = np.arange(-margin, TILE + margin)
+    down, across = (
+        size - 1 - np.abs(size - 1 - np.abs(TILE * cell[:, None] + steps))
+        for cell, size in ((y, SIZE[1]), (x, SIZE[0]))
+    )
+    lines = (row[:, None] * SIZE[1] + down) * SIZE[0]
+    return np.take(stack, lines[:, :, None] + across[:, None])
+
+
 def median_of(first: Array, second: Array, third: Array) -> Array:
     return np.asarray(
         np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))

@@ -23,12 +23,7 @@ class Activity:
             "mean luminance of 24 x 32 cells, then the motion in each since the previous row",
             {"feature": 2 * CELLS},
         ),
-        Column(
-            "quality",
-            "float32",
-            "sharpness (RMS Laplacian), and 1 where the light changed since the previous row",
-            {"measure": 2},
-        ),
+        Column("quality", "float32", "sharpness (RMS Laplacian)", {"measure": 1}),
     )
 
     def start(self, size: Size) -> "_ActivityDescriber":
@@ -42,13 +37,12 @@ class _ActivityDescriber:
     def push(self, picture: Picture) -> list[Row]:
         before, now = self._last, reduced_frame(picture)
         self._last = now
-        features, relit = np.zeros((2, *GRID), np.uint8), False
+        features = np.zeros((2, *GRID), np.uint8)
         features[0] = now.luma.mean + 128.5
         if before is not None and before is not now:
             # The square root keeps faint motion apart from noise within one byte.
             features[1] = np.minimum(np.sqrt(now.motion(before)) * MOTION_SCALE + 0.5, 255)
-            relit = now.relit(before)
-        return [{"features": features.ravel(), "quality": np.array([now.sharpness, relit])}]
+        return [{"features": features.ravel(), "quality": now.sharpness}]
 
     def finish(self) -> list[Row]:
         return []
