@@ -36,6 +36,7 @@ def clip(
 
     def find(catalog: Catalog) -> tuple[list[footage.Piece], list[dict[str, str]]]:
         check_camera(catalog, camera, out)
+        clips.check_replaceable(catalog, folder, path)
         if event is None:
             return clips.pieces_of(catalog, folder, when)
         if (found := moments.with_id(catalog, event)) is None:
@@ -52,6 +53,4 @@ def clip(
 
     with plain_errors():
         folder = results.open(out).out
-        found = outputs.read(folder, find)
-        outputs.read(folder, lambda catalog: clips.check_replaceable(catalog, folder, path))
-        return clips.export(*found, path)
+        return clips.export(*outputs.read(folder, find), path)

@@ -173,6 +173,7 @@ def _plans_of(workflow: Workflow) -> PlanFor:
             threshold=workflow.search.threshold,
             vision=vision,
             timeout_s=workflow.cluster.timeout_s,
+            packed_clips="all",
         )
         try:
             return Plan.of(requests.with_summary(request, summary))

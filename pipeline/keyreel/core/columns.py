@@ -14,6 +14,8 @@ class Column:
     axes: dict[str, int] = field(default_factory=dict)
     ragged: bool = False
     """Each row holds any number of entries, as the points of a track do."""
+    compression: int = 1
+    """Zstandard's level. Below 0 it gives up size for speed."""
 
     @property
     def row_shape(self) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ def with_shares(runner: "Runner", jobs: Sequence[Job], progress: bool) -> list[J
     plan = jobs[0].plan
     place, stage = next((n, s) for n, s in enumerate(plan.stages) if isinstance(s, Keyframes))
     offering = Candidates(stage.settings, stage.method, tuple(stage.needs))
-    first = Plan(replace(plan.request, packs_clips=False), (*plan.stages[:place], offering))
+    first = Plan(replace(plan.request, packed_clips="none"), (*plan.stages[:place], offering))
     outcomes = session.outcomes(runner, [replace(job, plan=first) for job in jobs], progress)
     corpus, best = tasks.choose(_offers_in_order(jobs, outcomes), stage.settings)
     if corpus is None:

@@ -104,7 +104,7 @@ def _finish_video(opened: Opened, names: Sequence[str], values: list[Any]) -> Re
 
 @timed("store")
 def _finish(opened: Opened, results: Results) -> Results:
-    """Leave the lasting tables in the store: in one file, for a clip with nothing to show."""
+    """Leave the lasting tables in the store: in one file, for a clip that is packed."""
     group, context = opened.identity.group, opened.context
     tables = {name: each for name, each in results.items() if isinstance(each, Table)}
     held = None
@@ -118,18 +118,20 @@ def _finish(opened: Opened, results: Results) -> Results:
         for path in (reuse.path_of(group, name) for name in opened.intermediate_tables):
             files.remove(f"{path}/zarr.json")  # its mark goes first
             files.remove_tree(path)
-    is_clip = opened.identity.footage is not None and context.duration_s < CLIP_S
-    out = context.request.out
-    if (
-        is_clip
-        and out
-        and context.request.packs_clips
-        and not files.names_in(f"{out}/stills/{context.folder}")
-    ):
+    if _is_packed(opened):
         packs.pack(group, held)
     elif held is not None:
         packs.write_folder(held)
     return results | {name: replace(each, medium=DISK) for name, each in tables.items()}
+
+
+def _is_packed(opened: Opened) -> bool:
+    context, request = opened.context, opened.context.request
+    if opened.identity.footage is None or context.duration_s >= CLIP_S or not request.out:
+        return False
+    if request.packed_clips == "quiet":
+        return not files.names_in(f"{request.out}/stills/{context.folder}")
+    return request.packed_clips == "all"
 
 
 def _finish_clips(

@@ -25,7 +25,7 @@ from keyreel.store.table import Table
 from keyreel.video import helper, index
 
 CLIP_S = 30.0
-"""Shorter videos are worked on in batches, and packed if they show nothing."""
+"""Shorter videos are worked on in batches, and may be packed."""
 _INDEX_VERSION = 2
 _VARIED_SIZES = 0.25  # share of distinct packet sizes at which they tell two videos apart
 

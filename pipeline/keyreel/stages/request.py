@@ -1,6 +1,7 @@
 """What a caller asks for. Importing this loads nothing heavy."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from keyreel.core.errors import KeyreelError
 from keyreel.core.own_function import OwnFunction
@@ -39,8 +40,8 @@ class Request:
     vision: tuple[Weights, Weights] | None = None
     """The detector and the embedder."""
     timeout_s: float = 60.0
-    packs_clips: bool = True
-    """Whether a clip with nothing to show is stored as one file."""
+    packed_clips: Literal["all", "quiet", "none"] = "quiet"
+    """Which clips are stored as one file each."""
 
     @property
     def regions(self) -> "Regions":

@@ -14,8 +14,6 @@ from numcodecs import Zstd
 from keyreel.core.arrays import Array
 from keyreel.store.medium import Medium
 
-_CODEC = {"level": 1, "checksum": True}
-
 
 @dataclass(frozen=True)
 class StoredArray:
@@ -23,6 +21,7 @@ class StoredArray:
     dtype: str
     shape: tuple[int, ...]
     chunk_rows: int
+    compression: int
     medium: Medium
 
     @classmethod
@@ -44,7 +43,7 @@ class StoredArray:
 
     def create(self, dimensions: list[str], attributes: dict[str, str]) -> None:
         self.medium.remove_tree(self.path)
-        structure = _structure(self.dtype, self.shape, self.chunk_rows)
+        structure = _structure(self.dtype, self.shape, self.chunk_rows, self.compression)
         names = {"dimension_names": dimensions, "attributes": attributes}
         self.medium.write(f"{self.path}/zarr.json", msgspec.json.encode(structure | names))
 
@@ -53,7 +52,9 @@ class StoredArray:
         if whole.shape != (shape := (self.chunk_rows, *self.shape[1:])):
             whole = np.zeros(shape, self._stored_dtype)
             whole[: len(values)] = values
-        self.medium.write(self._chunk_path(chunk), Zstd(**_CODEC).encode(whole))
+        self.medium.write(
+            self._chunk_path(chunk), Zstd(self.compression, checksum=True).encode(whole)
+        )
 
     def read(self, chunk: int) -> Array | None:
         """The chunk's rows, or None if it is missing or damaged."""
@@ -73,13 +74,14 @@ class StoredArray:
 
 
 @functools.lru_cache(maxsize=256)
-def _described(metadata: bytes) -> tuple[str, tuple[int, ...], int] | None:
-    """An array's type, shape and rows in a chunk, if it is laid out as we write them."""
+def _described(metadata: bytes) -> tuple[str, tuple[int, ...], int, int] | None:
+    """An array's type, shape, rows in a chunk and compression, if it is laid out as we write them."""
     try:
         found = msgspec.json.decode(metadata)
         shape = msgspec.convert(found["shape"], tuple[int, ...])
         chunk_rows = int(found["chunk_grid"]["configuration"]["chunk_shape"][0])
-        described = np.dtype(found["data_type"]).name, shape, chunk_rows
+        level = int(found["codecs"][1]["configuration"]["level"])
+        described = np.dtype(found["data_type"]).name, shape, chunk_rows, level
         sound = (
             chunk_rows > 0 and min(shape) >= 0 and _structure(*described).items() <= found.items()
         )
@@ -88,7 +90,9 @@ def _described(metadata: bytes) -> tuple[str, tuple[int, ...], int] | None:
     return described if sound else None
 
 
-def _structure(dtype: str, shape: tuple[int, ...], chunk_rows: int) -> dict[str, object]:
+def _structure(
+    dtype: str, shape: tuple[int, ...], chunk_rows: int, level: int
+) -> dict[str, object]:
     chunk_shape = [chunk_rows, *shape[1:]]
     return {
         "zarr_format": 3,
@@ -100,6 +104,6 @@ def _structure(dtype: str, shape: tuple[int, ...], chunk_rows: int) -> dict[str,
         "fill_value": 0,
         "codecs": [
             {"name": "bytes", "configuration": {"endian": "little"}},
-            {"name": "zstd", "configuration": _CODEC},
+            {"name": "zstd", "configuration": {"level": level, "checksum": True}},
         ],
     }

@@ -1,4 +1,4 @@
-"""A recording's whole Zarr group as one ZIP file, for the thousands of short files that show nothing."""
+"""A recording's whole Zarr group as one ZIP file, for the thousands of short files that recorders write."""
 
 import io
 import posixpath

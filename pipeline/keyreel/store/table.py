@@ -118,7 +118,12 @@ class Layout:
         chunk_rows = max(1, min(self.rows, 1 << max(0, (_CHUNK_BYTES // widest).bit_length() - 1)))
         return {
             c.name: StoredArray(
-                f"{self.path}/{c.name}", c.dtype, (self.rows, *c.row_shape), chunk_rows, self.medium
+                f"{self.path}/{c.name}",
+                c.dtype,
+                (self.rows, *c.row_shape),
+                chunk_rows,
+                c.compression,
+                self.medium,
             )
             for c in self.columns
         }

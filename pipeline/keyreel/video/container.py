@@ -18,14 +18,17 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,nut,ivf,dv,rm,wtv,dhav,ifv,hxvs,"
     "h264,hevc,vvc,av1,obu,m4v,mpegvideo,h263,mjpeg,mpjpeg,jpeg_pipe,yuv4mpegpipe"
 )
+_DEEPEST_REORDER = 16  # frames, which no codec exceeds
 LIMITS = {"max_pixels": str(MAX_PIXELS), "threads": "1"}
 
 
 @contextlib.contextmanager
-def open_video(path: str, in_order: bool = False) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_video(
+    path: str, reorder_depth: int | None = None
+) -> Iterator[tuple[InputContainer, VideoStream]]:
     """The container and its main video track: the largest one that is not cover art.
 
-    Opening decodes a frame or more to learn how they are reordered, unless they are known to be `in_order`.
+    Opening decodes a frame or more to learn how they are reordered, unless `reorder_depth` says.
     """
     with contextlib.ExitStack() as stack:
         try:
@@ -37,12 +40,15 @@ def open_video(path: str, in_order: bool = False) -> Iterator[tuple[InputContain
                     source,
                     mode="r",
                     container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
-                    options=LIMITS | ({"skip_frame": "all"} if in_order else {}),
+                    options=LIMITS | ({} if reorder_depth is None else {"skip_frame": "all"}),
                 )
             )
         except (av.FFmpegError, OSError) as error:
             raise _cannot_open(error) from None
-        yield container, _main_track(container)
+        track = _main_track(container)
+        if (reorder_depth or 0) > track.codec_context.reorder_depth:
+            track.codec_context.reorder_depth = min(reorder_depth or 0, _DEEPEST_REORDER)
+        yield container, track
 
 
 def _cannot_open(error: Any) -> VideoError:

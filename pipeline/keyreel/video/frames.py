@@ -71,7 +71,7 @@ def _view(plane: Any) -> Array:
 def read_packets(run: PacketRun) -> Generator[tuple[VideoStream, av.Packet[VideoStream]]]:
     """The run's packets. A seek is trusted only if it leads to the very packet in the table."""
     for seek in (True, False) if run.first else (False,):
-        with open_video(run.path, run.in_order) as (container, track):
+        with open_video(run.path, run.reorder_depth) as (container, track):
             packets = (
                 _from_seek(container, track, run.packets[0])
                 if seek

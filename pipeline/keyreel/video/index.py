@@ -46,9 +46,12 @@ class PacketRun:
     counted: bool
 
     @property
-    def in_order(self) -> bool:
-        """Whether its frames are stored as they are shown."""
-        return not self.counted and bool((np.diff(self.packets[:, NUMBER]) > 0).all())
+    def reorder_depth(self) -> int | None:
+        """The most frames that a decoder must hold back to show them in order, if the numbers tell."""
+        numbers = self.packets[:, NUMBER]
+        if self.counted or numbers.min() < 0:
+            return None
+        return int((np.argsort(numbers) - np.arange(len(numbers))).max())
 
     def times(self) -> dict[int, float]:
         """Seconds by frame number."""
@@ -134,9 +137,14 @@ class Entries:
         return int(self.places[later]) if later < len(self.places) else self._count
 
 
+def frame_at(times: Array, seconds: float) -> int:
+    """The first frame from this time on, or else the last."""
+    return min(int(np.searchsorted(times, seconds)), len(times) - 1)
+
+
 def packets_for(packets: Array, span: tuple[float, float]) -> tuple[range, range]:
     """The packets that the frames in a span of time need, and those frames: one at least."""
     times, entries = frame_times(packets), Entries(packets)
-    first, stop = np.searchsorted(times, span).tolist()
-    frames = range(min(first, len(times) - 1), min(len(times), max(stop, first + 1)))
+    first = frame_at(times, span[0])
+    frames = range(first, max(int(np.searchsorted(times, span[1])), first + 1))
     return range(entries.before(frames[0]), entries.after(frames[-1])), frames

@@ -54,7 +54,8 @@ async function* matching(wanted) {
       continue;
     }
     const needed = ready.length ? waiting.findLastIndex((part) => rank(part) < rank(ready[0])) + 1 : 0;
-    const batch = waiting.splice(0, Math.min(ready.length < PAGE ? Math.max(needed, (atOnce *= 2)) : Math.max(needed, 1), MOST_AT_ONCE));
+    const ahead = ready.length < PAGE ? (atOnce *= 2) : 1;
+    const batch = waiting.splice(0, Math.min(Math.max(needed, ahead), MOST_AT_ONCE));
     await Promise.all(batch.map(loaded));
     ready = [...ready, ...batch.flatMap((part) => part.items ?? []).filter(matches(wanted))].sort(byRank);
   }

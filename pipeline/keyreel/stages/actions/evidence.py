@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
-import numpy as np
 from dask.delayed import Delayed
 
 from keyreel.core import files, own_files
@@ -22,6 +21,7 @@ from keyreel.stages.context import Context
 from keyreel.stages.request import ModelFile
 from keyreel.stages.stills.tasks import missing_pictures, save_picture
 from keyreel.store.table import Table
+from keyreel.video import index
 
 _SHOWN_S = 0.5
 """Points this near a picture's moment are drawn on it."""
@@ -70,7 +70,7 @@ def _missing_evidence(
     times, wanted = context.video.frame_times(), defaultdict[int, list[_Wanted]](list)
     for image in missing_pictures(context, hits):
         finding, peak_s = hits[image]
-        frame = min(int(np.searchsorted(times, peak_s)), len(times) - 1)
+        frame = index.frame_at(times, peak_s)
         searcher = searchers[finding.model_fingerprint]
         wanted[frame].append(_Wanted(image, frame, peak_s, searcher, finding.action))
     return [

@@ -1,5 +1,7 @@
 """Cutting each event's subject out of its still."""
 
+from typing import Any
+
 import cv2
 import msgspec
 import numpy as np
@@ -9,19 +11,27 @@ from keyreel.core.arrays import Array
 from keyreel.core.fingerprint import fingerprint
 from keyreel.core.picture import shrink
 from keyreel.core.records import Box, Event, Summary
+from keyreel.core.steps import tasks
 from keyreel.core.timing import timed
 from keyreel.stages.context import Context
 from keyreel.stages.corpus.look import look_of
 from keyreel.stages.keyframes.stage import still_of
 from keyreel.store.table import Table
 
+_PART_S, _MOST_PARTS = 45.0, 8  # of footage, for each task
 _SIZE = (320, 240)
 _MARGIN, _NARROWEST = 1.7, 0.2  # times the subject's size; share of the picture's width
 _HALVED_FROM = 1600  # pixels of width, at which half the still has detail enough
 
 
+def writers(context: Context, summary: Any, stills: Any) -> list[Any]:
+    """Tasks that wait for the stills, and share the events evenly."""
+    parts = min(_MOST_PARTS, 1 + int(context.duration_s // _PART_S))
+    return tasks(_write_closeups, [(context, summary, n, parts, stills) for n in range(parts)])
+
+
 @timed("closeups")
-def write_closeups(
+def _write_closeups(
     context: Context, summary: Table, part: int, parts: int, stills: object
 ) -> list[tuple[str, bytes]]:
     """For each of its events, the close-up's path and the look; both empty if no still shows it."""

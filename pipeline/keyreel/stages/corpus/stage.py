@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from keyreel.stages.context import Context
     from keyreel.stages.corpus.tasks import Offer
 
-_PART_S, _MOST_PARTS = 45.0, 8  # of footage, for each task that writes close-ups
-
 
 @dataclass(frozen=True)
 class Closeups(Stage):
@@ -38,14 +36,10 @@ class Closeups(Stage):
         return ("keyframes", "stills")
 
     def split(self, context: Context, inputs: Inputs) -> Steps[Inputs]:
-        """The parts wait for the stills, and share the events evenly."""
-        from keyreel.core.steps import tasks
-        from keyreel.stages.corpus.closeups import write_closeups
+        from keyreel.stages.corpus import closeups
 
         yield from ()
-        parts = min(_MOST_PARTS, 1 + int(context.duration_s // _PART_S))
-        calls = [(context, inputs["keyframes"], n, parts, inputs["stills"]) for n in range(parts)]
-        return {"parts": tasks(write_closeups, calls)}
+        return {"parts": closeups.writers(context, inputs["keyframes"], inputs["stills"])}
 
     def compute(self, context: Context, inputs: Inputs) -> list[tuple[str, bytes]]:
         return [each for part in inputs["parts"] for each in part]

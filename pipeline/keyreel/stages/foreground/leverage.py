@@ -106,12 +106,12 @@ def _most_repeated(tiles: Array, level: Array) -> Array:
     An empty scene repeats itself and a person never quite does, so this holds where a median fails.
     """
     rows = np.concatenate([tiles, stacks.tiled_cells(level)], axis=2)
-    rows -= rows.mean(axis=1, keepdims=True)
+    rows -= np.einsum("trv->tv", rows)[:, None] / rows.shape[1]
     gram = rows @ rows.transpose(0, 2, 1)
     squares = np.einsum("tii->ti", gram)
     distances = squares[:, :, None] + squares[:, None] - 2 * gram
     count = min(len(level) - 1, 1 + max(2, len(level) // 4))
-    centre = np.sort(distances, axis=2)[:, :, :count].sum(axis=2).argmin(axis=1)
+    centre = np.einsum("trn->tr", np.sort(distances, axis=2)[:, :, :count]).argmin(axis=1)
     return np.argsort(distances[np.arange(CELLS), centre], axis=1, kind="stable")[:, :count]
 
 

@@ -25,6 +25,7 @@ class SmallPictures:
             "uint8",
             "96 x 128 of luma, then 24 x 32 of each chroma",
             {"value": _PIXELS + 2 * CELLS},
+            compression=-20,  # they last only until they are scored
         ),
     )
 
