@@ -1,3 +1,5 @@
+import uuid
+
 import dask.array
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from hypothesis import strategies as st
 
 import keyreel
 import paper
+import servers
 from keyreel.core.settings import SummarySettings
 from keyreel.core.steps import fetch_all, keep, run_locally
-from keyreel.linalg import svd
+from keyreel.linalg import lazy, svd
 from keyreel.linalg.band import middle_band
 from keyreel.stages.keyframes import methods, salient_svd
 from keyreel.store.matrix import Matrix, ReadyMatrix
@@ -194,6 +197,32 @@ def test_any_rows_of_any_zarr_layout_are_those_that_zarr_reads(tmp_path_factory,
     np.testing.assert_array_equal(
         ReadyMatrix(path).read(start, last + 1), expected[start : last + 1]
     )
+
+
+@pytest.mark.parametrize("kind", ["made", "uneven", "centred", "overlapping", "persisted"])
+def test_small_blocks_are_made_together_and_each_only_once(kind, tmp_path):
+    def counted(block, block_id=None):
+        (tmp_path / f"{block_id} {uuid.uuid4()}").touch()
+        return block
+
+    chunks = (7, 0, 53, *[10] * 94) if kind == "uneven" else 10
+    values = np.random.default_rng(0).normal(size=(1000, 12)) * np.arange(1, 13)
+    array = dask.array.from_array(values, (chunks, 12)).map_blocks(counted, meta=values[:0, :0])
+    if kind == "centred":
+        array, values = array - array.mean(axis=0), values - values.mean(axis=0)
+    if kind == "overlapping":
+        array, values = array[1:] - array[:-1], np.diff(values, axis=0)
+    with servers.threaded_client(2):
+        array = array.persist() if kind == "persisted" else array
+        leverage = keyreel.decompose(array, 3).leverage
+    left = np.linalg.svd(values, full_matrices=False)[0][:, :3]
+    np.testing.assert_allclose(leverage, (left**2).sum(axis=1), atol=1e-8)
+    assert len(list(tmp_path.iterdir())) == 100 - 4 * (kind == "uneven")
+
+
+def test_blocks_are_joined_only_while_every_worker_keeps_some():
+    array = dask.array.random.default_rng(0).random((1000, 12), chunks=(10, 12))
+    assert [len(lazy.parts_of(array, fewest).groups) for fewest in (4, 50, 400)] == [4, 50, 100]
 
 
 @pytest.mark.parametrize("power", [0.5, 1.0, 2.5])

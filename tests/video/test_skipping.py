@@ -243,3 +243,19 @@ def test_quiet_clips_are_one_file_each_in_the_store_and_can_still_be_read_and_ad
     assert [
         each.name for each in (out / "store").rglob("*") if each.is_file() and each.name[0] != "."
     ] == ["zarr.json"]
+
+
+def test_a_nightly_run_also_packs_the_clips_that_show_something(tmp_path):
+    for number in range(5):
+        write_video(tmp_path / f"in/{number}.mp4", crossing([(1, 2)], 3, (160, 120), seed=number))
+    workflow = tmp_path / "nightly.toml"
+    workflow.write_text('out = "out"\nsettle_s = 0\n[sources.site]\npath = "in"\n')
+    results = keyreel.run(workflow)
+    assert len(results.events) == 5
+    stored = {each.name for each in (tmp_path / "out/store").glob("*mp4*")}
+    assert stored == {f"{each}.zip" for each in results.videos.store}
+    apart = keyreel.summarize(tmp_path / "in", tmp_path / "apart")
+    assert results.features(results.videos.video[0]).features.equals(
+        apart.features("0.mp4").features
+    )
+    assert (tmp_path / "apart/store" / apart.videos.store[0]).is_dir()

@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import logging
 import platform
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -118,7 +117,7 @@ class Output:
         with session.cluster_for(
             jobs, cluster, [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
         ) as runner:
-            threading.Thread(target=pages.load_templates, daemon=True).start()
+            pages.load_templates_soon()
             runner.stage_seconds()
             if as_corpus and jobs:
                 from keyreel.engine import corpus

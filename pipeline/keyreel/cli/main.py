@@ -54,6 +54,9 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
 
     An INPUT is a video, a folder, a glob, an s3:// URL, or a (frame, feature) matrix as .npy or Zarr.
     """
+    from keyreel.video import helper
+
+    helper.warm_up(1)  # on another core, while this one imports
     printing.finish(keyreel.summarize(inputs, out, progress=True, **settings))
 
 

@@ -30,6 +30,12 @@ def task(function: Callable[..., Any], *arguments: Any, key: Any = None) -> Dela
     key = key or new_group(_name_of(function))
     dependencies: list[Any] = []
     call = Task(key, function, *(_reference(each, dependencies) for each in arguments))
+    return delayed_after(call, dependencies)
+
+
+def delayed_after(call: Task, dependencies: Sequence[Any]) -> Delayed:
+    """A task, with the graphs that hold what it refers to."""
+    key: Any = call.key
     return Delayed(key, HighLevelGraph.from_collections(key, {key: call}, dependencies))
 
 

@@ -10,11 +10,10 @@ from typing import Any
 import dask.array
 import numpy as np
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, List, Task
 
 from keyreel.core.arrays import Array
-from keyreel.core.steps import Steps, new_group, reduction, task
+from keyreel.core.steps import Steps, delayed_after, new_group, reduction, task
 from keyreel.linalg import decompose, exact, svd
 from keyreel.linalg.decompose import Factors, Target
 
@@ -42,8 +41,8 @@ def parts_of(array: Any, fewest: float = math.inf) -> svd.Parts:
             starts.append(stop - size)
     name, groups = new_group("blocks"), []
     for number, (nodes, start) in enumerate(zip(together, starts, strict=True)):
-        call = Task(key := (name, number), decompose.Checked, List(*nodes), start)
-        groups.append(Delayed(key, HighLevelGraph.from_collections(key, {key: call}, blocks[:1])))
+        call = Task((name, number), decompose.Checked, List(*nodes), start)
+        groups.append(delayed_after(call, blocks[:1]))
     return svd.Parts(groups, starts, array.shape)
 
 

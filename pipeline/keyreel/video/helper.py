@@ -31,6 +31,7 @@ from keyreel.core.memory import reuse_freed_memory
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+_LOADED_EARLY = ("keyreel.video.extract", "keyreel.video.probe", "keyreel.video.stills", "numpy.ma")
 _WATCH_EVERY_S = 0.25
 _KEPT_S = 20.0  # after a call from Python, for the next one
 _closing: list[threading.Timer] = []
@@ -209,7 +210,8 @@ def _serve() -> None:
     threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
     reuse_freed_memory()
     with contextlib.suppress(ImportError):  # the first job reports it
-        importlib.import_module("keyreel.video.extract")
+        for name in _LOADED_EARLY:
+            importlib.import_module(name)
     with contextlib.suppress(BrokenPipeError):
         while True:
             for answer in _answers(jobs.get()):

@@ -40,16 +40,25 @@ class Span:
     feeds: tuple[Feed, ...]
 
 
-def sample(times: Array, rate: float, window: Interval) -> Array:
-    """About `rate` frames a second within the window; two at least, if it has two."""
+def sample(times: Array, rate: float, window: Interval, entries: Array) -> Array:
+    """About `rate` frames a second within the window; two at least, if it has two.
+
+    Counting starts anew at each of the `entries` whose group holds a whole number of steps. The
+    frames after a group's last sample are never decoded, and this makes them as many as can be.
+    """
     inside = np.arange(*np.searchsorted(times, window))
     # A whole number of frames to each tick keeps samples evenly spaced at any frame rate.
     step = index.typical_step(times[:10_000], 1 / rate)
     stride = max(1, math.ceil(1 / (rate * step) - 0.25))
-    ticks = np.floor(
-        (times[inside] + step / 2) / (stride * step) if stride > 1 else times[inside] * rate * 1.5
-    )
-    chosen = inside[np.diff(ticks, prepend=-math.inf) > 0]
+    if stride == 1:
+        chosen = inside[np.diff(np.floor(times[inside] * rate * 1.5), prepend=-math.inf) > 0]
+    else:
+        starts = np.r_[0, entries[:-1][np.diff(entries) % stride == 0]]
+        start = starts[np.searchsorted(starts, inside, "right") - 1]
+        ticks = np.floor((times[inside] - times[start] + step / 2) / (stride * step))
+        chosen = inside[(np.diff(ticks, prepend=-math.inf) > 0) | (inside == start)]
+        is_crowded = np.isin(chosen[2:], starts) & (np.diff(times[chosen[1:]]) < stride * step / 2)
+        chosen = np.delete(chosen, 1 + np.flatnonzero(is_crowded))
     return np.union1d(chosen, inside[-1:]) if len(chosen) == 1 else chosen
 
 
@@ -82,7 +91,7 @@ def plan(
 ) -> list[Span]:
     """Spans that cover the window. They follow from the file and the settings alone."""
     times, entries = index.frame_times(packets), index.Entries(packets)
-    samples = [sample(times, descriptor.rate, window) for descriptor in descriptors]
+    samples = [sample(times, each.rate, window, entries.numbers) for each in descriptors]
     if not len(samples[0]):
         return []
     shown = packets[packets[:, index.NUMBER] >= 0]
@@ -92,9 +101,11 @@ def plan(
     first, end = (int(bound) for bound in np.searchsorted(times, window))
     # A cut lies just far enough past an entry for every descriptor to see its lead from there.
     places = [
-        np.append(frames, end)[
-            (np.searchsorted(frames, entries.numbers) + lead).clip(max=len(frames))
+        np.append(frames + 1, end)[
+            (np.searchsorted(frames, entries.numbers) + lead - 1).clip(max=len(frames))
         ]
+        if lead
+        else entries.numbers.clip(first, end)
         for frames, (lead, _) in zip(samples, (each.context for each in descriptors), strict=True)
     ]
     overlap = max(sum(descriptor.context) for descriptor in descriptors)

@@ -196,9 +196,9 @@ def _broad_scores(level: Array, detail: Array, background: Array, unclipped: Arr
     texture = cv2.Laplacian(background, cv2.CV_32F)[None]
     energy = stacks.cell_means(np.square(texture))[0]
     row, y, x = cells = np.nonzero(found)
-    around, usual = stacks.patches(detail, *cells, 1), stacks.patches(texture, 0 * row, y, x)
+    around, usual = stacks.patches(detail, cells, 1), stacks.patches(texture, (0 * row, y, x))
     seen = around[:, :-2, 1:-1] + around[:, 2:, 1:-1] + around[:, 1:-1, :-2] + around[:, 1:-1, 2:]
-    seen = np.where(stacks.patches(unclipped, *cells), seen - 4 * around[:, 1:-1, 1:-1], usual)
+    seen = np.where(stacks.patches(unclipped, cells), seen - 4 * around[:, 1:-1, 1:-1], usual)
     products = (each.mean(axis=(1, 2)) for each in (seen * usual, np.square(seen - usual)))
     # Without this weight, one strong edge would decide.
     weight = 1 / (energy[y, x] + median(energy.ravel()) + _TEXTURE_FLOOR)

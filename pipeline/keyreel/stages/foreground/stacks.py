@@ -46,15 +46,15 @@ def _as_one(function: Callable[[Array], Array], cells: Array) -> Array:
     return function(laid.reshape(-1, width)).reshape(laid.shape)[:count, :height]
 
 
-def patches(stack: Array, row: Array, y: Array, x: Array, margin: int = 0) -> Array:
+def patches(stack: Array, cells: tuple[Array, ...], margin: int = 0) -> Array:
     """(cell, height, width): these cells' pixels with a margin, mirrored at the picture's edge."""
-    steps = np.arange(-margin, TILE + margin)
+    (row, y, x), steps = cells, np.arange(-margin, TILE + margin)
     down, across = (
         size - 1 - np.abs(size - 1 - np.abs(TILE * cell[:, None] + steps))
         for cell, size in ((y, SIZE[1]), (x, SIZE[0]))
     )
     lines = (row[:, None] * SIZE[1] + down) * SIZE[0]
-    return np.take(stack, lines[:, :, None] + across[:, None])
+    return np.asarray(np.take(stack, lines[:, :, None] + across[:, None]))
 
 
 def median_of(first: Array, second: Array, third: Array) -> Array:

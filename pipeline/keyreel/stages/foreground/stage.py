@@ -22,7 +22,7 @@ class Pictures(FrameStage):
     """Its rows are those of `motion`."""
 
     name = "pictures"
-    version = 1
+    version = 2
     is_intermediate = True  # they are ten times the size of all else, and their scores are enough
     rate: float
 

@@ -19,7 +19,7 @@ _EXACT_FROM_SENSITIVITY = (
 @dataclass(frozen=True)
 class Motion(FrameStage):
     name = "motion"
-    version = 1
+    version = 2
     rate: float
 
     @classmethod
