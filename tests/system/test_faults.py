@@ -1,5 +1,6 @@
 """Kills, crashes, hangs and full disks, against a real scheduler and real workers."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import threading
 import time
+import zipfile
 
 import psutil
 import pytest
@@ -29,17 +31,28 @@ def start_run(workflow, *options):
 
 
 def finished_stages(out):
-    marks = (
-        path
-        for path in out.glob("store/*/summary/zarr.json")
-        if b'"fingerprint":""' not in path.read_bytes()
-    )
-    return {
-        path: stamp
-        for mark in marks
-        for path, stamp in stamps(out, f"store/{mark.parent.parent.name}/**/zarr.json").items()
-        if "/pictures/" not in path  # an intermediate, which the next run removes if a kill left it
-    }
+    """When each was written. For a clip, which moves between a folder and a pack, what it holds."""
+    found = {}
+    for pack in out.glob("store/*.zip"):
+        with zipfile.ZipFile(pack) as files:
+            found |= {f"store/{pack.stem}/{name}": files.read(name) for name in files.namelist()}
+    for mark in out.glob("store/*/summary/zarr.json"):
+        if b'"fingerprint":""' not in mark.read_bytes():
+            written = stamps(out, f"store/{mark.parent.parent.name}/**/zarr.json")
+            is_clip = "camera2" not in mark.parent.parent.name
+            found |= {path: (out / path).read_bytes() for path in written} if is_clip else written
+    # An intermediate, which the next run removes if a kill left it.
+    return {path: each for path, each in found.items() if "/pictures/" not in path}
+
+
+def once_settled(out):
+    """Workers outlive their client by a task, which may be packing a clip."""
+    with contextlib.suppress(FileNotFoundError):
+        first = finished_stages(out)
+        time.sleep(0.1)
+        if first == finished_stages(out):
+            return first
+    return once_settled(out)
 
 
 def test_random_kills_end_with_the_results_of_an_undisturbed_run(tmp_path, cluster):
@@ -88,7 +101,7 @@ def test_random_kills_end_with_the_results_of_an_undisturbed_run(tmp_path, clust
                 ),
                 10,
             )
-            now = finished_stages(out)
+            now = once_settled(out)
             assert {path: now.get(path) for path in finished} == finished
             finished = now
         cluster.revive()

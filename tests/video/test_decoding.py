@@ -45,6 +45,28 @@ def streams(tmp_path_factory):
     return folder
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_trimmed_mp4_is_whole_wherever_among_its_b_frames_it_begins(tmp_path, short_spans, codec):
+    whole = write_video(tmp_path / "whole.mp4", numbered(70), codec, b_frames=4)
+    (tmp_path / "in").mkdir()
+    for hidden in (1, 2, 3, 4, 5, 6, 23, 24):
+        with av.open(whole) as source, av.open(tmp_path / f"in/{hidden}.mp4", "w") as target:
+            track = target.add_stream_from_template(source.streams.video[0])
+            for packet in (each for each in source.demux() if each.size):
+                shift = round(hidden / 25 / packet.time_base)  # an edit list hides what is before 0
+                packet.pts, packet.dts, packet.stream = (
+                    packet.pts - shift,
+                    packet.dts - shift,
+                    track,
+                )
+                target.mux(packet)
+    for result in keyreel.summarize(tmp_path / "in", out := tmp_path / "out", k=30).results:
+        hidden = int(result.video.removesuffix(".mp4"))
+        assert (result.status, result.keyframes[0].frame) == ("ok", 0), result.message
+        for frame in result.keyframes:
+            assert number_in(cv2.imread(str(out / frame.image))) == hidden + frame.frame
+
+
 @pytest.mark.parametrize("full_decode", [False, True])
 def test_stills_and_times_are_those_of_exactly_the_chosen_frames(
     streams, tmp_path, short_spans, full_decode

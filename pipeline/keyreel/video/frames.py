@@ -18,7 +18,17 @@ from keyreel.core.arrays import Array
 from keyreel.core.errors import VideoError
 from keyreel.core.picture import Picture, Size
 from keyreel.video.container import LIMITS, open_video, too_large
-from keyreel.video.index import FLAGS, NUMBER, POSITION, SIZE, STAMP, Flag, PacketRun, flagged
+from keyreel.video.index import (
+    FLAGS,
+    NUMBER,
+    POSITION,
+    SIZE,
+    STAMP,
+    Flag,
+    PacketRun,
+    first_shown,
+    flagged,
+)
 
 _SOUGHT_BY_BYTE = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo", "mjpeg")
 _PLANAR = {f"yuv{kind}{layout}p" for kind in ("", "j") for layout in (420, 422, 444)}
@@ -124,7 +134,7 @@ class Decoder:
         self.unneeded: list[int] = []
         self._numbers = run.packets[:, NUMBER].tolist()
         self._keys = flagged(run.packets, Flag.KEY).tolist()
-        self._first = next((number for number in self._numbers if number >= 0), 0)
+        self._first = int(first_shown(run.packets)[0])
         self._next = self._first
         self._damaged = False
         self._is_mirrored: bool | None = None

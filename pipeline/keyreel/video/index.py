@@ -116,15 +116,19 @@ def one_clock(seconds: Array, keys: Array, step: float) -> Array:
     return seconds
 
 
+def first_shown(packets: Array) -> Array:
+    """For each packet, its frame; if an edit list hides it, the earliest of those stored after it."""
+    numbers = packets[:, NUMBER]
+    shown = np.where(numbers < 0, numbers.max(initial=0), numbers)
+    return np.where(numbers < 0, np.minimum.accumulate(shown[::-1])[::-1], numbers)
+
+
 class Entries:
     """Finds the packets to decode for given frames."""
 
     def __init__(self, packets: Array) -> None:
         self.places = np.flatnonzero(flagged(packets, Flag.ENTRY))
-        # An entry cut off by an edit list is not shown, but the frames after it are.
-        shown = np.flatnonzero(packets[:, NUMBER] >= 0)
-        following = shown[np.searchsorted(shown, self.places).clip(max=len(shown) - 1)]
-        self.numbers = np.maximum.accumulate(packets[following, NUMBER])
+        self.numbers = np.maximum.accumulate(first_shown(packets)[self.places])
         self._count = len(packets)
 
     def before(self, number: int) -> int:

@@ -15,8 +15,8 @@ from keyreel.stages.keyframes.choice import Choice
 
 _TOO_SHORT_TO_BE_QUIET_S = 2.0
 _TURNOVER_PER_FRAME = 4.5  # renewals of the subject's place in the picture
-_GOOD_ENOUGH = (0.6, 0.3, 1e-9)
-"""The worth of a frame in which an event may be shown beside another: the first that keeps to the cap."""
+_GOOD_ENOUGH = (0.6, 0.3)
+"""The worth of a frame in which an event may be shown beside another: the second if the first exceeds the cap."""
 _FAVOURED = 0.25  # of the best support, for an event to share in a fixed count
 _ALIKE = 5.0  # two rows are alike if another is this many times as far from all that are chosen
 _MOST_COMPARED = 256  # chosen rows
