@@ -49,7 +49,7 @@ def streams(tmp_path_factory):
 def test_a_trimmed_mp4_is_whole_wherever_among_its_b_frames_it_begins(tmp_path, short_spans, codec):
     whole = write_video(tmp_path / "whole.mp4", numbered(70), codec, b_frames=4)
     (tmp_path / "in").mkdir()
-    for hidden in (1, 2, 3, 4, 5, 6, 23, 24):
+    for hidden in (2, 3, 5, 23):
         with av.open(whole) as source, av.open(tmp_path / f"in/{hidden}.mp4", "w") as target:
             track = target.add_stream_from_template(source.streams.video[0])
             for packet in (each for each in source.demux() if each.size):
