@@ -38,11 +38,13 @@ def finished_stages(out):
             found |= {f"store/{pack.stem}/{name}": files.read(name) for name in files.namelist()}
     for mark in out.glob("store/*/summary/zarr.json"):
         if b'"fingerprint":""' not in mark.read_bytes():
-            written = stamps(out, f"store/{mark.parent.parent.name}/**/zarr.json")
-            is_clip = "camera2" not in mark.parent.parent.name
-            found |= {path: (out / path).read_bytes() for path in written} if is_clip else written
-    # An intermediate, which the next run removes if a kill left it.
-    return {path: each for path, each in found.items() if "/pictures/" not in path}
+            group = f"store/{mark.parent.parent.name}"
+            if "camera2" in group:
+                found |= stamps(out, f"{group}/**/zarr.json")
+            else:
+                found |= {path: (out / path).read_bytes() for path in stamps(out, f"{group}/**/*")}
+    # Intermediates and drafts, which the next run removes if a kill left them.
+    return {k: v for k, v in found.items() if "/pictures/" not in k and not k.endswith(".partial")}
 
 
 def once_settled(out):
