@@ -220,6 +220,16 @@ def test_small_blocks_are_made_together_and_each_only_once(kind, tmp_path):
     assert len(list(tmp_path.iterdir())) == 100 - 4 * (kind == "uneven")
 
 
+def test_a_lazy_svd_shares_its_blocks_with_the_callers_graph():
+    made, values = [], np.random.default_rng(0).normal(size=(100, 6))
+    array = dask.array.from_array(values, (10, 6))
+    array = array.map_blocks(lambda block: made.append(1) or block, meta=values[:0, :0])
+    leverage = keyreel.decompose(array, 2, compute=False).leverage.data
+    own = array.to_delayed().ravel().tolist()
+    dask.compute(leverage, own, scheduler="sync", optimize_graph=False)
+    assert len(made) == 10
+
+
 def test_blocks_are_joined_only_while_every_worker_keeps_some():
     array = dask.array.random.default_rng(0).random((1000, 12), chunks=(10, 12))
     assert [len(lazy.parts_of(array, fewest).groups) for fewest in (4, 50, 400)] == [4, 50, 100]

@@ -28,20 +28,22 @@ def parts_of(array: Any, fewest: float = math.inf) -> svd.Parts:
     array = array.rechunk({1: -1})
     (rows, width), blocks = array.shape, list(array.to_delayed().ravel())
     graph, most_rows = dict(blocks[0].dask), min(rows / fewest, _TOGETHER_VALUES / width)
-    starts, stop, together = list[int](), 0, list[list[Task | Alias]]()
+    starts, stop, together = list[int](), 0, list[dict[Any, Task | Alias]]()
     for block, size in zip(blocks, array.chunks[0], strict=True):
         if not size:
             continue
         node, stop = _maker_of(block.key, graph), stop + size
-        is_alike = together and node.dependencies == together[-1][0].dependencies
+        is_alike = together and node.dependencies == next(iter(together[-1].values())).dependencies
         if is_alike and stop - starts[-1] <= most_rows:
-            together[-1].append(node)
+            together[-1][block.key] = node
         else:
-            together.append([node])
+            together.append({block.key: node})
             starts.append(stop - size)
     name, groups = new_group("blocks"), []
     for number, (nodes, start) in enumerate(zip(together, starts, strict=True)):
-        call = Task((name, number), decompose.Checked, List(*nodes), start)
+        # A block on its own is only referred to, so that the caller's graph can share it.
+        pieces = nodes.values() if len(nodes) > 1 else map(Alias, nodes)
+        call = Task((name, number), decompose.Checked, List(*pieces), start)
         groups.append(delayed_after(call, blocks[:1]))
     return svd.Parts(groups, starts, array.shape)
 
