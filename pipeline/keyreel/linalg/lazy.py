@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,25 +27,29 @@ def parts_of(array: Any, fewest: float = math.inf) -> svd.Parts:
     """
     array = array.rechunk({1: -1})
     (rows, width), blocks = array.shape, list(array.to_delayed().ravel())
-    graph, most_rows = dict(blocks[0].dask), min(rows / fewest, _TOGETHER_VALUES / width)
-    starts, stop, together = list[int](), 0, list[dict[Any, Task | Alias]]()
-    for block, size in zip(blocks, array.chunks[0], strict=True):
-        if not size:
-            continue
-        node, stop = _maker_of(block.key, graph), stop + size
-        is_alike = together and node.dependencies == next(iter(together[-1].values())).dependencies
-        if is_alike and stop - starts[-1] <= most_rows:
-            together[-1][block.key] = node
-        else:
-            together.append({block.key: node})
-            starts.append(stop - size)
+    by_start = _neighbours(blocks, array.chunks[0], min(rows / fewest, _TOGETHER_VALUES / width))
     name, groups = new_group("blocks"), []
-    for number, (nodes, start) in enumerate(zip(together, starts, strict=True)):
+    for number, (start, nodes) in enumerate(by_start.items()):
         # A block on its own is only referred to, so that the caller's graph can share it.
         pieces = nodes.values() if len(nodes) > 1 else map(Alias, nodes)
         call = Task((name, number), decompose.Checked, List(*pieces), start)
         groups.append(delayed_after(call, blocks[:1]))
-    return svd.Parts(groups, starts, array.shape)
+    return svd.Parts(groups, list(by_start), array.shape)
+
+
+def _neighbours(
+    blocks: list[Delayed], sizes: Sequence[int], most_rows: float
+) -> dict[int, dict[Any, Task | Alias]]:
+    """By first row, runs of blocks that have the same inputs: each block's key, and what makes it."""
+    graph, start, stop, inputs = dict(blocks[0].dask), 0, 0, None
+    found: dict[int, dict[Any, Task | Alias]] = {}
+    for block, size in zip(blocks, sizes, strict=True):
+        if size:
+            node, stop = _maker_of(block.key, graph), stop + size
+            if node.dependencies != inputs or stop - start > most_rows:
+                start, inputs = stop - size, node.dependencies
+            found.setdefault(start, {})[block.key] = node
+    return found
 
 
 def _maker_of(key: Any, graph: dict[Any, Any]) -> Task | Alias:

@@ -1,6 +1,6 @@
 """From tracks to subjects: pieces of one subject are joined, and what is no subject is dropped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +11,7 @@ from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID
 from keyreel.core.quantiles import median
 from keyreel.stages.events import evidence
-from keyreel.stages.events.tracks import AREA, BOX, LEFT, MASS, RIGHT, ROW, gaps
+from keyreel.stages.events.tracks import AREA, BOX, LEFT, MASS, RIGHT, ROW
 
 _WORTH_JOINING = 0.2  # of the evidence that a subject needs
 _TOGETHER_CELLS, _TOGETHER_SHARE = 2.0, 0.7
@@ -101,7 +101,7 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
     ending, start = earlier.path(times, slice(-8, None)), piece.path(times, slice(8))
     if piece.rows[0] > earlier.rows[-1]:
         return linking.distance(ending, earlier.stays, start[0])
-    if earlier.resting_box is not None and not gaps(piece.blobs[:, BOX], earlier.resting_box).any():
+    if earlier.resting_box is not None and not any(_gaps(piece.blobs[:, BOX], earlier.resting_box)):
         return 0.0  # a part of a resting subject stirs
     crosses = (
         min(_travel(earlier.blobs), _travel(piece.blobs)) >= _CROSSING_CELLS
@@ -121,13 +121,18 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
         piece.evidence < _SHADOW_SHARE * earlier.evidence
     ):  # a shadow or a reflection lies further off
         reach += (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / 2
-    is_near = gaps(boxes * _UPRIGHT, shared[:, BOX] * _UPRIGHT) <= reach
+    is_near = list(_gaps(boxes * _UPRIGHT, shared[:, BOX] * _UPRIGHT)) <= reach
     is_left_behind = (
         is_near[0]
         and min(_travel(piece.blobs), _travel(earlier.blobs[earlier.rows >= piece.rows[0]]))
         < _FRAGMENT_CELLS
     )
     return 0.0 if is_near.mean() >= _TOGETHER_SHARE or is_left_behind else None
+
+
+def _gaps(boxes: Array, others: Array) -> Iterator[float]:
+    others = np.broadcast_to(others, boxes.shape)
+    return map(linking.gap, boxes.tolist(), others.tolist(), strict=True)
 
 
 def _travel(blobs: Array) -> float:
@@ -155,7 +160,7 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
         return None
     before = rows[0] - 1
     if before < 0:  # it was there from the start, so the place was last empty when it was elsewhere
-        away = rows[gaps(subject.blobs[:, BOX], last) > _TOGETHER_CELLS]
+        away = rows[np.array(list(_gaps(subject.blobs[:, BOX], last))) > _TOGETHER_CELLS]
         if not len(away):
             return last
         before = away[0]

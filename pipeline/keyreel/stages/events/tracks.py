@@ -58,12 +58,6 @@ def blobs(scores: Array) -> tuple[Array, Array]:
     return table[rank < _MOST_BLOBS], covered
 
 
-def gaps(first: Array, second: Array) -> Array:
-    """The distance between boxes; 0 where they touch."""
-    apart = np.maximum(first[..., :2] - second[..., 2:], second[..., :2] - first[..., 2:])
-    return np.asarray(np.hypot(np.maximum(apart[..., 0], 0), np.maximum(apart[..., 1], 0)))
-
-
 def _shift(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
     """From one box's centre to another's."""
     return (
