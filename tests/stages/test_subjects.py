@@ -165,3 +165,35 @@ def test_the_lobby_in_ten_second_files_has_the_same_events(shared, tmp_path):
         images = [each.to_ndarray(format="bgr24") for n, each in enumerate(frames) if n % step == 0]
     folder = cut(images, tmp_path / "lobby", round(10 * rate / step))
     assert len(keyreel.summarize(folder, tmp_path / "out").events) == 6
+
+
+def with_dots(dots, seconds=40, fps=FPS):
+    """Each dot is dark, and has a start, an end, a side in pixels, and its first and last place."""
+    for number, image in enumerate(crossing([], seconds, (640, 360), fps=fps, noise=1)):
+        for start, end, side, *places in dots:
+            if start <= number / fps < end:
+                x, y = (
+                    int(np.interp(number / fps, (start, end), each))
+                    for each in zip(*places, strict=True)
+                )
+                image[y : y + side, x : x + side] //= 2
+        yield image
+
+
+@pytest.mark.parametrize(
+    "dot",
+    [(20, 20.8, 10, (300, 180), (308, 180)), (20, 24, 7, (100, 182), (420, 182))],
+    ids=["stirs in one place", "moves its own width in each row"],
+)
+def test_a_small_subject_is_found_in_a_calm_scene(tmp_path, dot):
+    video = write_video(tmp_path / "v.mp4", with_dots([dot]), fps=FPS)
+    (result,) = keyreel.summarize(video, tmp_path / "out").results
+    assert len(result.events) == 1
+    assert_events(times_of(result), [dot[:2]])
+
+
+def test_the_same_specks_in_numbers_are_weather(tmp_path):
+    places = np.random.default_rng(0).integers((40, 70), (600, 290), (38, 2))
+    dots = [(1 + n, 1.6 + n, 10, place, place) for n, place in enumerate(places)]
+    video = write_video(tmp_path / "v.mp4", with_dots(dots), fps=FPS)
+    assert not keyreel.summarize(video, tmp_path / "out").results[0].events

@@ -6,30 +6,55 @@ from numpy.lib.stride_tricks import sliding_window_view
 from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID, TEXT_BAND, TEXT_COLUMNS
 from keyreel.core.quantiles import median
-from keyreel.stages.events.tracks import BOTTOM, CENTRE, MASS, ROW, TOP, X
+from keyreel.stages.events.tracks import AREA, BOTTOM, CENTRE, MASS, ROW, TOP, X
 
 _STRONG_MASS = 40.0  # in one sighting
 _TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for each
 _STEADY_ROWS, _TRAVEL_CELLS = 10, 2.0
 _STRAIGHT = 9.0  # distance covered, over the usual distance from the straight line
 _SEEN_ONE_ROW_IN = 2
-_DART_CELLS, _ALONE_S, _ALONE_TRACKS = 3.0, 15.0, 2
+# Faint tracks that start within so many seconds: at most so many are calm, and so many are alone.
+_COMPANY_S, _CALM_TRACKS, _ALONE_TRACKS = 15.0, 8, 2
+_DART_CELLS = 3.0
+# In calm. Anything fainter may cost an encoder no bytes, so that skipping would miss it.
+_CALM_MASS, _CALM_TOTAL_MASS = 7.0, 30.0
+_SHARP_MASS = 1.5  # for each cell
 _TEXT_CELLS = 3  # the height of a line of burned-in text
 _TEXT_SHARE = 0.8
 
 
 def of_all(tracks: list[Array], times: Array) -> list[float]:
-    """For tracks in order of their first rows. Weather comes in numbers, so a lone dart counts too."""
-    found = list(map(of, tracks))
-    faint = [n for n, track in enumerate(tracks) if found[n] < 1 and not is_text(track)]
-    starts = times[[int(tracks[n][0, ROW]) for n in faint]]
-    company = np.searchsorted(starts, starts + _ALONE_S) - np.searchsorted(
-        starts, starts - _ALONE_S
-    )
-    for n in np.array(faint, int)[company <= _ALONE_TRACKS]:
+    """For tracks in order of their first rows. Weather comes in numbers, so in calm less is enough."""
+    found = np.array(list(map(of, tracks)))
+    starts = times[[int(each[0, ROW]) for each in tracks]]
+    faint = np.flatnonzero([a < 1 and not is_text(b) for a, b in zip(found, tracks, strict=True)])
+    is_busy = np.zeros(len(times), bool)
+    for n in np.flatnonzero(found >= 1):
+        is_busy[int(tracks[n][0, ROW]) : int(tracks[n][-1, ROW]) + 1] = True
+    for n in faint[_company(starts[faint]) <= _CALM_TRACKS]:
+        if not is_busy[tracks[n][:, ROW].astype(int)].any():  # or it may be a subject's reflection
+            found[n] = max(found[n], min(1, _in_calm(tracks[n])))
+    faint = faint[found[faint] < 1]
+    for n in faint[_company(starts[faint]) <= _ALONE_TRACKS]:
         if np.hypot(*(tracks[n][-1, CENTRE] - tracks[n][0, CENTRE])) >= _DART_CELLS:
             found[n] = 1.0
-    return found
+    return list(found.tolist())
+
+
+def _company(starts: Array) -> Array:
+    """For each, how many start near it in time, itself included."""
+    return np.asarray(
+        np.searchsorted(starts, starts + _COMPANY_S) - np.searchsorted(starts, starts - _COMPANY_S)
+    )
+
+
+def _in_calm(track: Array) -> float:
+    """1 or more for something small that stands out sharply."""
+    if len(track) < 2:  # an insect or a drop
+        return 0.0
+    # Leaves and webs give wide, weak blobs.
+    mass = track[:, MASS] * (track[:, MASS] >= _SHARP_MASS * track[:, AREA])
+    return float(max(mass.max() / _CALM_MASS, mass.sum() / _CALM_TOTAL_MASS))
 
 
 def is_text(track: Array) -> bool:

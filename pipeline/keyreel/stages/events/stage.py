@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Events(Stage):
     name = "events"
-    version = 1
+    version = 2
     is_intermediate = True  # `keyframes` stores them, with their pictures
     sensitivity: float
     regions: Regions

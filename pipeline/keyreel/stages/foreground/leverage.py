@@ -12,6 +12,7 @@ from keyreel.core.arrays import Array, runs
 from keyreel.core.grid import CELLS, GRID
 from keyreel.core.quantiles import median, percentile
 from keyreel.stages.foreground import stacks
+from keyreel.stages.foreground.specks import without_specks
 from keyreel.stages.foreground.stacks import SQUARE
 from keyreel.stages.foreground.steadying import steady
 
@@ -39,7 +40,6 @@ _FOLIAGE_CELLS, _FOLIAGE_PERCENTILE, _FOLIAGE_SCORE = 24, 60, 0.7
 _MOVING_SHARE = 0.3  # of a tile's difference from the background, that must be new
 # A row in which most tiles score above this, and above the usual, fits the model as a whole badly.
 _MISFIT_SCORE, _MISFIT_OVER, _MISFIT_PERCENTILE, _FEWEST_ROWS = 0.5, 1.5, 60, 8
-_SPECK, _LONE_SPECK_ROWS = 0.35, 8  # log luminance; rows of a window that have one
 _FLASH = 0.2  # step of log luminance between rows, around which exposure has not settled
 
 
@@ -73,7 +73,7 @@ def scores(luma: Array, chroma: Array, times: Array, may_split: bool = True) -> 
         plane - background_of(plane) for plane in np.moveaxis(chroma.astype(np.float32), 1, 0)
     ]
     unclipped = luma < _WHITE
-    rows = _tile_rows(_without_specks((detail - background) * unclipped), colours)
+    rows = _tile_rows(without_specks((detail - background) * unclipped), colours)
     fine, coarse = (
         _fine_scores(rows, background, level),
         _broad_scores(level, detail, background, unclipped),
@@ -113,25 +113,6 @@ def _most_repeated(tiles: Array, level: Array) -> Array:
     count = min(len(level) - 1, 1 + max(2, len(level) // 4))
     centre = np.einsum("trn->tr", np.sort(distances, axis=2)[:, :, :count]).argmin(axis=1)
     return np.argsort(distances[np.arange(CELLS), centre], axis=1, kind="stable")[:, :count]
-
-
-def _without_specks(residual: Array) -> Array:
-    """What lasts two rows in one place, or is three pixels thick. Rain, snow and insects are neither."""
-    kept, has_speck = np.empty_like(residual), np.zeros(len(residual), bool)
-    for row, now in enumerate(residual):  # each fits the cache
-        first = max(0, min(row - 1, len(residual) - 3))
-        usual = stacks.median_of(*residual[first : first + 3]) if len(residual) > 2 else now
-        light = cv2.morphologyEx(now, cv2.MORPH_OPEN, SQUARE)
-        dark = cv2.morphologyEx(now, cv2.MORPH_CLOSE, SQUARE)
-        # Of the values from the opening up to the closing, the nearest to 0.
-        solid = kept[row] = cv2.min(cv2.max(light, 0), dark)
-        cv2.copyTo(usual, (np.abs(solid) <= np.abs(usual)).view(np.uint8), kept[row])
-        has_speck[row] = cv2.norm(now, kept[row], cv2.NORM_INF) > _SPECK
-    if (
-        has_speck.sum() <= _LONE_SPECK_ROWS
-    ):  # with no weather about, it may be a small, quick subject
-        kept[has_speck] = residual[has_speck]
-    return kept
 
 
 def _tile_rows(residual: Array, colours: list[Array]) -> Array:

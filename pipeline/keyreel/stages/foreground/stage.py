@@ -46,7 +46,7 @@ class Foreground(Stage):
     """It has no settings: regions and sensitivity apply to its scores, so changing them decodes nothing."""
 
     name = "foreground"
-    version = 1
+    version = 2
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
