@@ -197,3 +197,12 @@ def test_the_same_specks_in_numbers_are_weather(tmp_path):
     dots = [(1 + n, 1.6 + n, 10, place, place) for n, place in enumerate(places)]
     video = write_video(tmp_path / "v.mp4", with_dots(dots), fps=FPS)
     assert not keyreel.summarize(video, tmp_path / "out").results[0].events
+
+
+@pytest.mark.parametrize(("shade", "events"), [(0, 1), (255, 0)], ids=["a bird", "a lit moth"])
+def test_in_a_short_file_a_lone_dart_counts_unless_it_is_lit(tmp_path, shade, events):
+    images = [each // 2 for each in crossing([], 10, (640, 360), fps=FPS, noise=1)]
+    for step in range(4):
+        images[50 + step][170:182, 150 + 70 * step :][:, :14] = shade
+    video = write_video(tmp_path / "v.mp4", images, fps=FPS)
+    assert len(keyreel.summarize(video, tmp_path / "out").events) == events

@@ -1,12 +1,15 @@
 """How strongly a track speaks for a subject, as against weather, leaves or a clock."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID, TEXT_BAND, TEXT_COLUMNS
 from keyreel.core.quantiles import median
-from keyreel.stages.events.tracks import AREA, BOTTOM, CENTRE, MASS, ROW, TOP, X
+from keyreel.stages.events.tracks import AREA, BOTTOM, BOX, CENTRE, MASS, ROW, TOP, X
 
 _STRONG_MASS = 40.0  # in one sighting
 _TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for each
@@ -15,15 +18,20 @@ _STRAIGHT = 9.0  # distance covered, over the usual distance from the straight l
 _SEEN_ONE_ROW_IN = 2
 # Faint tracks that start within so many seconds: at most so many are calm, and so many are alone.
 _COMPANY_S, _CALM_TRACKS, _ALONE_TRACKS = 15.0, 8, 2
-_DART_CELLS = 3.0
+_DART_CELLS, _DART_SHARE = 3.0, 0.8  # from its start to its end; as a share of its path
+_INSECT_ROWS = 3
+_DART_MASS = 1.5  # in one sighting
 # In calm. Anything fainter may cost an encoder no bytes, so that skipping would miss it.
 _CALM_MASS, _CALM_TOTAL_MASS = 7.0, 30.0
 _SHARP_MASS = 1.5  # for each cell
 _TEXT_CELLS = 3  # the height of a line of burned-in text
 _TEXT_SHARE = 0.8
 
+Look = Callable[[int], Array]
+"""A row's mean luminance in each cell."""
 
-def of_all(tracks: list[Array], times: Array) -> list[float]:
+
+def of_all(tracks: list[Array], times: Array, look: Look) -> list[float]:
     """For tracks in order of their first rows. Weather comes in numbers, so in calm less is enough."""
     found = np.array(list(map(of, tracks)))
     starts = times[[int(each[0, ROW]) for each in tracks]]
@@ -32,11 +40,12 @@ def of_all(tracks: list[Array], times: Array) -> list[float]:
     for n in np.flatnonzero(found >= 1):
         is_busy[int(tracks[n][0, ROW]) : int(tracks[n][-1, ROW]) + 1] = True
     for n in faint[_company(starts[faint]) <= _CALM_TRACKS]:
-        if not is_busy[tracks[n][:, ROW].astype(int)].any():  # or it may be a subject's reflection
+        may_be_reflection = is_busy[tracks[n][:, ROW].astype(int)].any()
+        if not (may_be_reflection or _is_insect(tracks[n], look)):
             found[n] = max(found[n], min(1, _in_calm(tracks[n])))
     faint = faint[found[faint] < 1]
     for n in faint[_company(starts[faint]) <= _ALONE_TRACKS]:
-        if np.hypot(*(tracks[n][-1, CENTRE] - tracks[n][0, CENTRE])) >= _DART_CELLS:
+        if _is_dart(tracks[n]) and not _is_insect(tracks[n], look):
             found[n] = 1.0
     return list(found.tolist())
 
@@ -50,11 +59,28 @@ def _company(starts: Array) -> Array:
 
 def _in_calm(track: Array) -> float:
     """1 or more for something small that stands out sharply."""
-    if len(track) < 2:  # an insect or a drop
-        return 0.0
     # Leaves and webs give wide, weak blobs.
     mass = track[:, MASS] * (track[:, MASS] >= _SHARP_MASS * track[:, AREA])
     return float(max(mass.max() / _CALM_MASS, mass.sum() / _CALM_TOTAL_MASS))
+
+
+def _is_insect(track: Array, look: Look) -> bool:
+    """Brief, fast and lit, as by the camera's lamp. A short file has too few to show their numbers."""
+    if len(track) == 1:
+        return True
+    first, last = track[[0, -1]]
+    is_fast = math.dist(first[CENTRE], last[CENTRE]) >= _DART_CELLS * (len(track) - 1)
+    if not is_fast or len(track) > _INSECT_ROWS:
+        return False
+    left, top, right, bottom = first[BOX].astype(int)
+    there, gone = (look(int(each[ROW]))[top:bottom, left:right].mean() for each in (first, last))
+    return bool(there > gone)
+
+
+def _is_dart(track: Array) -> bool:
+    steps = np.diff(track[:, CENTRE], axis=0)
+    least = max(_DART_CELLS, _DART_SHARE * np.linalg.norm(steps, axis=1).sum())
+    return bool(np.linalg.norm(steps.sum(axis=0)) >= least and track[:, MASS].max() >= _DART_MASS)
 
 
 def is_text(track: Array) -> bool:

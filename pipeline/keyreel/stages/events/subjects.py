@@ -1,6 +1,6 @@
 """From tracks to subjects: pieces of one subject are joined, and what is no subject is dropped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +11,7 @@ from keyreel.core.arrays import Array
 from keyreel.core.grid import GRID
 from keyreel.core.quantiles import median
 from keyreel.stages.events import evidence
+from keyreel.stages.events.evidence import Look
 from keyreel.stages.events.tracks import AREA, BOX, LEFT, MASS, RIGHT, ROW
 
 _WORTH_JOINING = 0.2  # of the evidence that a subject needs
@@ -23,9 +24,6 @@ _BODY_SHARE = 0.25  # of its largest area; less that moves at the picture's edge
 _SETTLED_S = 1.0
 _UPRIGHT = np.array([1, 0.4] * 2)  # the parts of one body lie further apart upwards than sideways
 _CELL = 1 / np.tile(GRID[::-1], 2)
-
-Look = Callable[[int], Array]
-"""A row's mean luminance in each cell."""
 
 
 @dataclass(eq=False)
@@ -59,7 +57,7 @@ class Subject:
 
 def subjects(tracks: list[Array], times: Array, look: Look, needed: float) -> list[Subject]:
     """In order of their first rows. `needed` is the evidence that makes a subject."""
-    pieces = list(map(Subject, tracks, evidence.of_all(tracks, times), strict=True))
+    pieces = list(map(Subject, tracks, evidence.of_all(tracks, times, look), strict=True))
     # A clock's digits must not become the head or the shadow of someone who passes below them.
     pieces = [
         each

@@ -18,6 +18,7 @@ ROW, LEFT, TOP, RIGHT, BOTTOM, AREA, MASS, X, Y = range(9)
 BOX, CENTRE = slice(LEFT, BOTTOM + 1), slice(X, Y + 1)
 EDGE_SCORE, CORE_SCORE = 1.25, 1.8
 """A blob is the cells above the first score around a cell above the second."""
+_CALM_CORE_SCORE, _CALM_CELLS = 1.4, 5  # in a row with at most so many cells above the edge's
 _MOST_BLOBS = 24  # in one row; the faintest of a crowd are left out
 _REACH_CELLS = 1.0  # from where a track is expected
 _LEAP_CELLS = 16.0  # in one row, for a subject whose speed is not yet known
@@ -31,10 +32,14 @@ type _Blob = Sequence[float]
 def blobs(scores: Array) -> tuple[Array, Array]:
     """The table of blobs in (row, 24, 32) scores, in order of row, and the cells that they cover."""
     covered = np.zeros(scores.shape, bool)
-    rows = np.flatnonzero((scores > CORE_SCORE).any(axis=(1, 2)))
+    rows = np.flatnonzero((scores > _CALM_CORE_SCORE).any(axis=(1, 2)))
     scores = scores[rows]
-    parts = stacks.labelled(scores > EDGE_SCORE)
-    has_core = np.bincount(parts[scores > CORE_SCORE], minlength=parts.max(initial=0) + 1) > 0
+    is_edge = scores > EDGE_SCORE
+    parts = stacks.labelled(is_edge)
+    core = np.where(is_edge.sum(axis=(1, 2)) <= _CALM_CELLS, _CALM_CORE_SCORE, CORE_SCORE)
+    has_core = (
+        np.bincount(parts[scores > core[:, None, None]], minlength=parts.max(initial=0) + 1) > 0
+    )
     mask = covered[rows] = has_core[parts]
     row, y, x = cells = np.nonzero(mask)
     label = stacks.labelled(stacks.grown(mask))[cells] - 1  # parts two cells apart are one blob

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from keyreel.core.arrays import Array, runs
-from keyreel.stages.events.subjects import Look
+from keyreel.stages.events.evidence import Look
 
 _EDGE = 0.06  # step of log luminance between neighbouring cells
 _EDGE_LEVELS = 6.0  # of grey, which is an edge too, however bright the picture
