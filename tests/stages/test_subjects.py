@@ -206,3 +206,13 @@ def test_in_a_short_file_a_lone_dart_counts_unless_it_is_lit(tmp_path, shade, ev
         images[50 + step][170:182, 150 + 70 * step :][:, :14] = shade
     video = write_video(tmp_path / "v.mp4", images, fps=FPS)
     assert len(keyreel.summarize(video, tmp_path / "out").events) == events
+
+
+def test_light_on_the_place_where_one_subject_vanished_does_not_hide_the_next(tmp_path):
+    images = list(walking([(0.4, [(2, 0.1), (5, 0.45)]), (0.4, [(25, 0.45), (28, 0.9)])], 32))
+    beam = 1 + 0.6 * np.exp(-np.square((np.indices(SIZE[::-1]).T - (125, 160)).T / 30).sum(axis=0))
+    for number in range(50, 90):
+        images[number] = (images[number] * beam[..., None]).clip(max=255).astype(np.uint8)
+    video = write_video(tmp_path / "v.mp4", images, fps=FPS)
+    events = keyreel.summarize(video, tmp_path / "out").events
+    assert list(events.start_s) == pytest.approx([2, 25], abs=0.7)

@@ -107,9 +107,7 @@ def _steadiness(track: Array) -> float:
     best, track = 0.0, track.copy()
     # A drop of rain that touches it moves its centre for one row.
     track[1:-1, CENTRE] = median(sliding_window_view(track[:, CENTRE], 3, axis=0), axis=2)
-    for length in (_STEADY_ROWS, 2 * _STEADY_ROWS, 4 * _STEADY_ROWS):
-        if len(track) < length:
-            break
+    for length in {min(len(track), times * _STEADY_ROWS) for times in (1, 2, 4)}:
         pieces = sliding_window_view(track, length, axis=0).transpose(0, 2, 1)[:: 1 + length // 8]
         rows, places = (
             each - each.mean(axis=1, keepdims=True)

@@ -21,7 +21,7 @@ _CROSSING_CELLS, _FRAGMENT_CELLS = 10.0, 4.0  # of travel
 _SHADOW_SHARE = 0.33  # of its subject's evidence
 _OUTGROWN = 3.0  # times the subject's largest area, past which a patch is a change of light
 _BODY_SHARE = 0.25  # of its largest area; less that moves at the picture's edge is a hand or a head
-_SETTLED_S = 1.0
+_SETTLED_S, _LOOKS_AT_REST = 1.0, 3
 _UPRIGHT = np.array([1, 0.4] * 2)  # the parts of one body lie further apart upwards than sideways
 _CELL = 1 / np.tile(GRID[::-1], 2)
 
@@ -78,7 +78,11 @@ def _joined(pieces: list[Subject], times: Array, look: Look, needed: float) -> l
         start = times[piece.rows[0]]
         recent = [each for each in recent if start - times[each.rows[-1]] <= each.wait_s]
         distances = {each: _distance(each, piece, times) for each in recent}
-        near = {each: distance for each, distance in distances.items() if distance is not None}
+        near = {
+            each: distance
+            for each, distance in distances.items()
+            if distance is not None and not _has_gone(each, piece.rows[0], times, look)
+        }
         if near:
             subject = min(near, key=lambda each: (each.evidence < needed, near[each]))
             subject.blobs, subject.evidence = (
@@ -110,6 +114,10 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
     ]
     if crosses and linking.is_leaving(ending) and linking.is_leaving(backwards):
         return None  # one comes in as the other goes out
+    if piece.rows[0] == earlier.rows[-1] and not all(
+        _gaps(earlier.blobs[-2:, BOX], piece.blobs[0, BOX])
+    ):
+        return 0.0  # its blob broke in two, and the track went with the part that ended
     shared = piece.blobs[piece.rows <= earlier.rows[-1]]
     boxes = np.stack(
         [np.interp(shared[:, ROW], earlier.rows, side) for side in earlier.blobs[:, BOX].T], axis=1
@@ -156,21 +164,12 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
     is_leaving = linking.is_leaving(Subject(subject.blobs[-8:], 0).path(times, slice(None)))
     if is_leaving and ending[:, AREA].max() >= _BODY_SHARE * subject.blobs[:, AREA].max():
         return None
-    before = rows[0] - 1
-    if before < 0:  # it was there from the start, so the place was last empty when it was elsewhere
-        away = rows[np.array(list(_gaps(subject.blobs[:, BOX], last))) > _TOGETHER_CELLS]
-        if not len(away):
-            return last
-        before = away[0]
-    first, differs = look(before).astype(np.float32), np.ones(GRID, bool)
-    for later in np.searchsorted(times, times[rows[-1]] + _SETTLED_S * np.array([1, 2])).clip(
-        max=len(times) - 1
-    ):
-        after = look(later).astype(np.float32)
-        differs &= (
-            np.abs(after - first * median(((after + 1) / (first + 1)).ravel()))
-            > _STILL_THERE_LEVELS
-        )
+    if (empty := _empty_row(subject)) is None:
+        return last
+    later = np.searchsorted(times, times[rows[-1]] + _SETTLED_S * np.array([1, 2]))
+    differs = np.all(
+        [_differs(look(empty), look(row)) for row in later.clip(max=len(times) - 1)], axis=0
+    )
     _, patches, boxes, _ = cv2.connectedComponentsWithStats(differs.view(np.uint8))
     for place in (last, ending[ending[:, AREA].argmax(), BOX].astype(int)):
         touched = patches[place[1] : place[3], place[0] : place[2]]
@@ -181,3 +180,31 @@ def _resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
     left, top, width, height, area = boxes[np.bincount(touched[touched > 0].astype(int)).argmax()]
     is_light = area > _OUTGROWN * subject.blobs[:, AREA].max()
     return None if is_light else np.array([left, top, left + width, top + height])
+
+
+def _has_gone(subject: Subject, until: int, times: Array, look: Look) -> bool:
+    """Whether its resting place has since been as before it came. Then what seemed to rest was light."""
+    if subject.resting_box is None or times[until] - times[subject.rows[-1]] <= linking.HIDDEN_S:
+        return False
+    if (empty := _empty_row(subject)) is None:
+        return False
+    (left, top, right, bottom), before = subject.resting_box, look(empty)
+    rows = np.linspace(until - 1, subject.rows[-1], _LOOKS_AT_REST, endpoint=False).astype(int)
+    return not all(_differs(before, look(row))[top:bottom, left:right].any() for row in rows)
+
+
+def _empty_row(subject: Subject) -> int | None:
+    """A row in which its last place was empty: before it came, or else while it was elsewhere."""
+    if subject.rows[0]:
+        return int(subject.rows[0] - 1)
+    gaps = _gaps(subject.blobs[:, BOX], subject.blobs[-1, BOX])
+    return next(
+        (row for row, gap in zip(subject.rows, gaps, strict=True) if gap > _TOGETHER_CELLS), None
+    )
+
+
+def _differs(before: Array, after: Array) -> Array:
+    """The cells that have changed, apart from the whole picture's brightness."""
+    before, after = before.astype(np.float32), after.astype(np.float32)
+    gain = median(((after + 1) / (before + 1)).ravel())
+    return np.asarray(np.abs(after - before * gain) > _STILL_THERE_LEVELS)
