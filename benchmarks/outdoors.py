@@ -72,7 +72,7 @@ def scenes(repeats: int) -> None:
 
 def weather(repeats: int) -> None:
     _compare(
-        "Drawn weather over real walkers", [material.weather(21 + seed) for seed in range(repeats)]
+        "Drawn weather over real walkers", [material.weather(31 + seed) for seed in range(repeats)]
     )
 
 

@@ -17,7 +17,8 @@ from keyreel.core.timing import timed
 from keyreel.stages.context import Context
 from keyreel.stages.events import health, signals, tracks, views
 from keyreel.stages.events.evidence import Look
-from keyreel.stages.events.subjects import Subject, subjects
+from keyreel.stages.events.pieces import subjects
+from keyreel.stages.events.subjects import Subject
 from keyreel.stages.events.tracks import AREA, BOX, MASS, ROW
 from keyreel.stages.foreground.tasks import read_scores
 from keyreel.stages.request import Request
