@@ -192,9 +192,12 @@ def test_a_small_subject_is_found_in_a_calm_scene(tmp_path, dot):
     assert_events(times_of(result), [dot[:2]])
 
 
-def test_the_same_specks_in_numbers_are_weather(tmp_path):
+@pytest.mark.parametrize("kind", ["weather", "a blinking lamp"])
+def test_the_same_specks_in_numbers_or_in_one_place_are_no_subjects(tmp_path, kind):
     places = np.random.default_rng(0).integers((40, 70), (600, 290), (38, 2))
     dots = [(1 + n, 1.6 + n, 10, place, place) for n, place in enumerate(places)]
+    if kind != "weather":
+        dots = [(n, n + 0.8, 10, (300, 180), (308, 180)) for n in range(2, 40, 9)]
     video = write_video(tmp_path / "v.mp4", with_dots(dots), fps=FPS)
     assert not keyreel.summarize(video, tmp_path / "out").results[0].events
 

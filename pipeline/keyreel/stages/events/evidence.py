@@ -1,7 +1,7 @@
 """How strongly a track speaks for a subject, as against weather, leaves or a clock."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,8 +16,9 @@ _TOTAL_MASS, _SPECK_MASS = 52.0, 3.0  # over all sightings, less so much for eac
 _STEADY_ROWS, _TRAVEL_CELLS = 10, 2.0
 _STRAIGHT = 9.0  # distance covered, over the usual distance from the straight line
 _SEEN_ONE_ROW_IN = 2
-# Faint tracks that start within so many seconds: at most so many are calm, and so many are alone.
-_COMPANY_S, _CALM_TRACKS, _ALONE_TRACKS = 15.0, 8, 2
+# Other faint tracks that start within so many seconds: the most for calm, and for a dart to count.
+_COMPANY_S, _CALM_COMPANY, _DART_COMPANY = 15.0, 7, 1
+_NOISE_MASS = 0.5  # a track that never has more may be the codec's, and is no company
 _DART_CELLS, _DART_SHARE = 3.0, 0.8  # from its start to its end; as a share of its path
 _INSECT_ROWS = 3
 _DART_MASS = 1.5  # in one sighting
@@ -33,28 +34,39 @@ Look = Callable[[int], Array]
 
 def of_all(tracks: list[Array], times: Array, look: Look) -> list[float]:
     """For tracks in order of their first rows. Weather comes in numbers, so in calm less is enough."""
-    found = np.array(list(map(of, tracks)))
-    starts = times[[int(each[0, ROW]) for each in tracks]]
-    faint = np.flatnonzero([a < 1 and not is_text(b) for a, b in zip(found, tracks, strict=True)])
-    is_busy = np.zeros(len(times), bool)
-    for n in np.flatnonzero(found >= 1):
-        is_busy[int(tracks[n][0, ROW]) : int(tracks[n][-1, ROW]) + 1] = True
-    for n in faint[_company(starts[faint]) <= _CALM_TRACKS]:
+    found, is_busy = list(map(of, tracks)), np.zeros(len(times), bool)
+    faint = {}
+    for n, track in enumerate(tracks):
+        if found[n] >= 1:
+            is_busy[int(track[0, ROW]) : int(track[-1, ROW]) + 1] = True
+        elif track[:, MASS].max() > _NOISE_MASS and not is_text(track):
+            faint[n] = track
+    for n, others in _with_company(faint, times, _CALM_COMPANY):
         may_be_reflection = is_busy[tracks[n][:, ROW].astype(int)].any()
-        if not (may_be_reflection or _is_insect(tracks[n], look)):
+        if not (may_be_reflection or _blinks(tracks[n], others) or _is_insect(tracks[n], look)):
             found[n] = max(found[n], min(1, _in_calm(tracks[n])))
-    faint = faint[found[faint] < 1]
-    for n in faint[_company(starts[faint]) <= _ALONE_TRACKS]:
+    faint = {n: track for n, track in faint.items() if found[n] < 1}
+    for n, _ in _with_company(faint, times, _DART_COMPANY):
         if _is_dart(tracks[n]) and not _is_insect(tracks[n], look):
             found[n] = 1.0
-    return list(found.tolist())
+    return found
 
 
-def _company(starts: Array) -> Array:
-    """For each, how many start near it in time, itself included."""
-    return np.asarray(
-        np.searchsorted(starts, starts + _COMPANY_S) - np.searchsorted(starts, starts - _COMPANY_S)
-    )
+def _with_company(
+    tracks: dict[int, Array], times: Array, most: int
+) -> Iterator[tuple[int, list[Array]]]:
+    """Each track near whose start at most so many others start, and those others."""
+    each = list(tracks.values())
+    starts = times[[int(track[0, ROW]) for track in each]]
+    firsts, stops = (np.searchsorted(starts, starts + side * _COMPANY_S) for side in (-1, 1))
+    for place, (n, first, stop) in enumerate(zip(tracks, firsts, stops, strict=True)):
+        if stop - first <= most + 1:
+            yield n, each[first:place] + each[place + 1 : stop]
+
+
+def _blinks(track: Array, others: list[Array]) -> bool:
+    """Whether it comes again in the same cell, as a lamp does."""
+    return any(math.dist(track[0, CENTRE], each[0, CENTRE]) < 1 for each in others)
 
 
 def _in_calm(track: Array) -> float:
