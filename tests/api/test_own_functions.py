@@ -2,6 +2,9 @@
 
 import functools
 import importlib
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -118,3 +121,18 @@ def test_a_kept_decoder_never_has_an_older_environment(monkeypatch):
     for value in "ab":
         monkeypatch.setenv("KEYREEL_TEST_KEY", value)
         assert seen() == value
+
+
+def test_the_decoders_that_start_early_are_the_ones_that_serve_every_call(clip, tmp_path):
+    script = f"""
+import sys, keyreel
+started = []
+sys.addaudithook(lambda name, what: name == "subprocess.Popen" and started.append(what[1][-1]))
+for out in "ab":
+    keyreel.summarize({str(clip)!r}, out, workers=2)
+print(started.count("keyreel.video.helper"))
+"""
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(("KMP_", "LD_LIBRARY"))}
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=plain) == b"2\n"
+    )

@@ -32,6 +32,8 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
 _LOADED_EARLY = ("keyreel.video.extract", "keyreel.video.probe", "keyreel.video.stills", "numpy.ma")
+# By threadpoolctl, scikit-learn and OpenCV, which set them again in a helper.
+_SET_BY_IMPORTS = {"KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "LD_LIBRARY_PATH"}
 _WATCH_EVERY_S = 0.25
 _KEPT_S = 20.0  # after a call from Python, for the next one
 _closing: list[threading.Timer] = []
@@ -91,10 +93,13 @@ class _Helper:
                 self._timed_out = True
                 self.process.kill()
 
-    def close(self) -> None:
+    def kill(self) -> None:
         self._closed.set()
-        _running.discard(self)
         self.process.kill()
+
+    def close(self) -> None:
+        _running.discard(self)
+        self.kill()
         for pipe in filter(None, (self.process.stdin, self.process.stdout)):
             with contextlib.suppress(OSError):
                 pipe.close()
@@ -113,7 +118,9 @@ def warm_up(count: int) -> None:
 
 def _close_outdated() -> None:
     """Those that were kept may have other keys or modules than a new one would."""
-    if any(each.environment != _environment() for each in list(_running)):
+    now = _environment().items()
+    changed = {name for each in list(_running) for name, _ in now ^ each.environment.items()}
+    if changed - _SET_BY_IMPORTS:
         close_idle()
 
 
@@ -131,6 +138,8 @@ def close_idle_soon() -> None:
 
 @atexit.register
 def close_all() -> None:
+    for helper in list(_running):  # all at once, since each takes a while to end
+        helper.kill()
     for helper in list(_running):
         helper.close()
 
