@@ -117,7 +117,6 @@ class Output:
         with session.cluster_for(
             jobs, cluster, [f"{self.out}/{LOCK_NAME}", f"{self.store}/zarr.json"]
         ) as runner:
-            pages.load_templates_soon()
             runner.stage_seconds()
             if as_corpus and jobs:
                 from keyreel.engine import corpus

@@ -54,6 +54,7 @@ def train(labels: tuple[str, ...], out: str, **settings: Any) -> None:
 @settings_options(SearchSettings, CameraSettings, ClusterSettings)
 def search(model: str, inputs: tuple[str, ...], out: str, **settings: Any) -> None:
     """Rank videos for each action, and say when it occurs."""
+    options.start_decoder(settings)
     printing.finish(keyreel.actions.search(model, inputs, out, progress=True, **settings))
 
 
@@ -68,6 +69,7 @@ def search(model: str, inputs: tuple[str, ...], out: str, **settings: Any) -> No
 @settings_options(SearchSettings, CameraSettings, ClusterSettings, without=CLOCK_SETTINGS)
 def explain(model: str, video: str, action: str, out: str, **settings: Any) -> None:
     """Draw the evidence for and against an action."""
+    options.start_decoder(settings)
     found = keyreel.actions.explain(model, video, action, out, progress=True, **settings)
     spans = ", ".join(f"{hit.start_s:g}-{hit.end_s:g} s" for hit in found.hits)
     printing.say(

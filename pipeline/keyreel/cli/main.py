@@ -31,13 +31,8 @@ from keyreel.core.settings import (
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(keyreel.__version__, prog_name="keyreel")
-@click.pass_context
-def cli(context: click.Context) -> None:
+def cli() -> None:
     """Key-frames and action search for archives of static-camera video."""
-    if context.invoked_subcommand in ("summarize", "actions"):
-        from keyreel.video import helper
-
-        helper.warm_up(1)  # on another core, while this one imports
 
 
 for command in (actions, *reviewing.COMMANDS):
@@ -59,6 +54,7 @@ def summarize(inputs: tuple[str, ...], out: str, **settings: Any) -> None:
 
     An INPUT is a video, a folder, a glob, an s3:// URL, or a (frame, feature) matrix as .npy or Zarr.
     """
+    options.start_decoder(settings)
     printing.finish(keyreel.summarize(inputs, out, progress=True, **settings))
 
 

@@ -95,3 +95,10 @@ def store[F: Callable[..., Any]](default: str) -> Callable[[F], F]:
 
 def example(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  keyreel {command}" for command in commands)
+
+
+def start_decoder(settings: dict[str, Any]) -> None:
+    """On another core, while this one imports. A remote cluster has its own."""
+    from keyreel.video import helper
+
+    helper.warm_up(0 if settings["scheduler"] else 1)

@@ -4,7 +4,6 @@ import functools
 import html
 import math
 import posixpath
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -26,8 +25,6 @@ ASSETS = Path(__file__).parent / "assets"
 TEMPLATES = Path(__file__).parent / "templates"
 _DATA_LAYOUT = 1  # of data/*.js and `_viewer_data`; raise it with any change to them
 _LEAD_S = 1.0
-_BUSY_AFTER_S = 0.6
-_RARE = ("action.html", "digest.html", "notebook.html")
 
 
 def day_page(camera: str, date: str) -> str:
@@ -149,18 +146,6 @@ def _environment() -> jinja2.Environment:
         heights=_heights,
     )
     return environment
-
-
-def load_templates_soon() -> None:
-    """Compiling them takes a tenth of a second, which is best spent once the workers are busy."""
-
-    def load() -> None:
-        for name in _environment().list_templates(filter_func=lambda name: name not in _RARE):
-            _environment().get_template(name)
-
-    timer = threading.Timer(_BUSY_AFTER_S, load)
-    timer.daemon = True
-    timer.start()
 
 
 def render(template: str, **values: object) -> str:
