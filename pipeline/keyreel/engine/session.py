@@ -35,15 +35,13 @@ def cluster_for(
         and len(jobs) <= max(_ALWAYS_FEW, _FEW_VIDEOS / workers)
         and max(matrices, default=0) <= _SMALL_MATRIX_BYTES
     )
-    # One after the other, so that their imports do not slow down ours.
     helpers = min(2, workers) * (light and len(matrices) < len(jobs) and not settings.scheduler)
-    helper.warm_up(min(1, helpers))
+    helper.warm_up(helpers)
     # Folders, since a recorder may rotate any one file away.
     folders = dict.fromkeys(os.path.dirname(job.source.path.rstrip("/")) for job in jobs)
     try:
         from keyreel.engine.cluster import connect
 
-        helper.warm_up(helpers)
         with connect(settings, [*paths, *list(folders)[:_FOLDERS_CHECKED]], light=light) as runner:
             yield runner
     finally:

@@ -6,6 +6,7 @@ counts as a sign of life. This module imports nothing heavy: a worker need not l
 
 import atexit
 import contextlib
+import gc
 import importlib
 import math
 import os
@@ -218,9 +219,12 @@ def _serve() -> None:
     jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, jobs), daemon=True).start()
     reuse_freed_memory()
+    gc.disable()  # imports make many objects and no garbage
     with contextlib.suppress(ImportError):  # the first job reports it
         for name in _LOADED_EARLY:
             importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
     with contextlib.suppress(BrokenPipeError):
         while True:
             for answer in _answers(jobs.get()):
