@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import time
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from keyreel.core import metrics
 from keyreel.sources import labels as label_files
 from keyreel.stages.actions import splits, tokens
 from keyreel.store import table
-from measuring import DATA, WORK, fresh, main, show
+from measuring import DATA, WORK, fresh, main, show, watching
 
 _STORE = WORK / "store"
 _ACTIONS = {"room": DATA / "room/windows.csv", "hockey": DATA / "hockey/labels.csv"}
@@ -33,7 +34,8 @@ def labels(repeats: int) -> None:
         ("lobby", DATA / "lobby"),
         ("weather", material.weather(2)),
     ):
-        events = keyreel.summarize(folder, out := fresh("labels"), vision=True).events
+        with watching(os.getpid()) as watch:
+            events = keyreel.summarize(folder, out := fresh("labels"), vision=True).events
         seconds += json.loads((out / "summary.json").read_text())["seconds"]["vision"]
         count, pairs = count + len(events), []
         for event in events.itertuples():
@@ -47,8 +49,9 @@ def labels(repeats: int) -> None:
                         pairs.append((truth, event.label))
                         break
         right = sum(a == b for a, b in pairs)
-        rows.append([name, len(pairs), right, sum(b not in (a, "other") for a, b in pairs)])
-    show("Labels", ["", "events", "right", "a wrong one of the three"], rows)
+        wrong = sum(b not in (a, "other") for a, b in pairs)
+        rows.append([name, len(pairs), right, wrong, round(watch.total_mb)])
+    show("Labels", ["", "events", "right", "a wrong one of the three", "peak MB, all"], rows)
     print(f"{seconds / count:.2f} core-seconds an event, with the networks loaded three times")
 
 

@@ -1,5 +1,6 @@
 """Each subject is one event, in long files, short files, time-lapse and matrices."""
 
+import re
 from pathlib import Path
 
 import av
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import keyreel
 from footage import SIZE, crossing, scene, write_video
 from helpers import assert_events, need, times_of
+from keyreel.stages.events import pieces, tracks
 from keyreel.stages.foreground.leverage import ridge_leverage
 
 CROWD = Path("/usr/share/doc/opencv-doc/examples/data/vtest.avi")
@@ -113,6 +115,8 @@ def test_a_turned_camera_is_reported(tmp_path):
     (turn,) = result.summary.blackouts
     assert turn.kind == "turned" and turn.start_s == pytest.approx(20, abs=2)
     assert "turned" in result.message
+    (alarm,) = keyreel.status(tmp_path / "out")["cameras"]
+    assert re.search(r"at 0:[12]\d\S* in v.mp4", alarm["message"]), "it has no clock"
 
 
 def test_pixel_rows_give_their_events_with_or_without_a_column_of_unix_times(tmp_path):
@@ -219,3 +223,32 @@ def test_light_on_the_place_where_one_subject_vanished_does_not_hide_the_next(tm
     video = write_video(tmp_path / "v.mp4", images, fps=FPS)
     events = keyreel.summarize(video, tmp_path / "out").events
     assert list(events.start_s) == pytest.approx([2, 25], abs=0.7)
+
+
+def test_a_subject_that_comes_to_rest_is_shown_there_and_another_take_is_another_event(tmp_path):
+    falls = [(0.4, [(1, -0.1), (4, 0.45), (9, 0.45)])]
+    write_video(tmp_path / "in/a.mp4", walking(falls, 8), fps=FPS)
+    write_video(tmp_path / "in/b.mp4", walking([(0.4, [(0, 0.6), (3, 1)])], 8), fps=FPS)
+    results = keyreel.summarize(tmp_path / "in", tmp_path / "out")
+    assert times_of(results["a.mp4"])[-1] == pytest.approx(4, abs=0.8)
+    assert list(results.events.video) == ["a.mp4", "b.mp4"]
+
+
+def test_a_small_subject_that_takes_the_same_path_again_is_no_lamp(tmp_path):
+    dots = [(start, start + 2, 10, (200, 180), (320, 180)) for start in (5, 13, 21)]
+    video = write_video(tmp_path / "v.mp4", with_dots(dots), fps=FPS)
+    (result,) = keyreel.summarize(video, tmp_path / "out").results
+    assert_events(times_of(result), [each[:2] for each in dots])
+
+
+def test_someone_who_stirs_for_hours_keeps_every_sighting_and_no_piece_meets_them_all(monkeypatch):
+    times, united, sizes = np.arange(36_000) / 5, pieces._united, []
+    table = np.array(
+        [(n, 14, 10, 18, 14, 16, 45 + n % 7, 16, 12) for n in range(36_000) if n % 17 < 10], float
+    )
+    monkeypatch.setattr(pieces, "_united", lambda a, b: sizes.append(len(a)) or united(a, b))
+    (subject,) = pieces.subjects(
+        tracks.follow(table, times), times, lambda row: np.zeros((24, 32)), 1
+    )
+    np.testing.assert_array_equal(subject.blobs, table)
+    assert len(sizes) > 2000 and max(sizes) < 300

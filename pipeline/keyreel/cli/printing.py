@@ -96,7 +96,7 @@ def removed(names: Sequence[str], verb: str, most: int) -> None:
 
 def alarms(found: Sequence[dict[str, Any]], most: int | None = None) -> None:
     for alarm in found[:most]:
-        say(f"{alarm['camera'] or 'Camera'}: {alarm['message']}")
+        say(": ".join(filter(None, (alarm["camera"], alarm["message"]))))
     if most and len(found) > most:
         say(f"{len(found) - most:,} more alarms are on the page.")
 

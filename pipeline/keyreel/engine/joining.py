@@ -14,6 +14,7 @@ from keyreel.store.catalog import Catalog
 
 _CLOCK_SLACK_S = 3.0  # names give whole seconds, and recorders lose a few frames between files
 _SAME_PICTURE_LEVELS = 4  # usual difference in grey between one file's end and the next's start
+_JUMP_LEVELS = 25  # in any part of it; where nothing was moving, more shows that time has passed
 _FILE_EDGE_S = 0.7
 _MOST_TRACK_POINTS = 60
 
@@ -105,9 +106,12 @@ def follows(first: Recording, second: Recording) -> bool:
         )
         return abs(pause_s) <= min(_CLOCK_SLACK_S, first.duration_s / 2)
     end, start = bytes.fromhex(first.summary.ends[1]), bytes.fromhex(second.summary.ends[0])
-    return (
-        bool(end and start)
-        and median(abs(a - b) for a, b in zip(end, start, strict=True)) < _SAME_PICTURE_LEVELS
+    if not (end and start):
+        return False
+    differences = [abs(a - b) for a, b in zip(end, start, strict=True)]
+    is_moving = any(each.end_s >= first.duration_s - _FILE_EDGE_S for each in first.events)
+    return median(differences) < _SAME_PICTURE_LEVELS and (
+        is_moving or max(differences) < _JUMP_LEVELS
     )
 
 

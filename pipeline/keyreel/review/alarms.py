@@ -201,7 +201,8 @@ def _message(faults: Sequence[Fault]) -> str:
     if first.kind == "broken":
         return f"No file since {words.moment(first.start)} could be read. Check the recorder and its disk."
     named = ", ".join(
-        f"{'at' if each.kind == 'turned' else f'{words.length(each.length_s)} from'} {each.start:%Y-%m-%d %H:%M:%S}"
+        f"{'at' if each.kind == 'turned' else f'{words.length(each.length_s)} from'} "
+        + (each.place or f"{each.start:%Y-%m-%d %H:%M:%S}")
         for each in faults[-_GAPS_NAMED:]
     )
     opening = {

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keyreel.core import clock
-from keyreel.core.clock import unix_time
+from keyreel.core.clock import offset_text, unix_time
 from keyreel.core.records import Interval, KeyFrame, Recording
 
 _RECAP_FRAMES = 12
@@ -35,6 +35,8 @@ class Fault(Struct, frozen=True):
     run: int
     """The run that brought it to light."""
     page: str
+    place: str = ""
+    """The offset and the video, where that has no clock."""
 
     @property
     def length_s(self) -> float:
@@ -217,7 +219,8 @@ class Day:
         for result in self.videos:
             for each in result.summary.blackouts if result.summary else ():
                 start, end = result.moment_at(each.start_s), result.moment_at(each.end_s)
-                fault = Fault(each.kind, start, end, result.run, result.page)
+                place = "" if result.started else f"{offset_text(each.start_s)} in {result.video}"
+                fault = Fault(each.kind, start, end, result.run, result.page, place)
                 if (earlier := latest.get(each.kind)) and not (longer := earlier.extended(fault)):
                     yield earlier
                 latest[each.kind] = (earlier and longer) or fault

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from keyreel.core import files
 from keyreel.core.captions import Caption
+from keyreel.core.clock import wall_seconds
 from keyreel.core.errors import DamagedStoreError, VideoError
 from keyreel.core.records import thumbnail_of
 from keyreel.review import footage, pages
@@ -44,7 +45,7 @@ def page(
 def video(catalog: Catalog, out: str, shown: Sequence[Moment], total: int) -> Iterator[bytes]:
     """The seconds around each picture or, where its footage has gone, the picture itself."""
     shots = []
-    for each in shown:
+    for each in sorted(shown, key=lambda each: wall_seconds(each.recording.moment_at(each.time_s))):
         start_s, end_s = max(0, each.time_s - RECAP_HALF_S), each.time_s + RECAP_HALF_S
         still = files.read(f"{out}/{each.image}") if each.image else None
         own = (

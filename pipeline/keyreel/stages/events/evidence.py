@@ -65,8 +65,10 @@ def _with_company(
 
 
 def _blinks(track: Array, others: list[Array]) -> bool:
-    """Whether it comes again in the same cell, as a lamp does."""
-    return any(math.dist(track[0, CENTRE], each[0, CENTRE]) < 1 for each in others)
+    """Whether it keeps to one cell and comes again there, as a lamp does."""
+    first = track[0, CENTRE]
+    is_fixed = math.dist(first, track[-1, CENTRE]) < 1
+    return is_fixed and any(math.dist(first, each[0, CENTRE]) < 1 for each in others)
 
 
 def _in_calm(track: Array) -> float:

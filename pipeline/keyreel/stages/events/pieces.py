@@ -48,6 +48,7 @@ def _joined(pieces: list[Subject], times: Array, look: Look, needed: float) -> l
         }
         if near:
             subject = min(near, key=lambda each: (each.evidence < needed, near[each]))
+            subject.set_aside(piece.rows[0])
             subject.blobs, subject.evidence = (
                 _united(subject.blobs, piece.blobs),
                 max(subject.evidence, piece.evidence),
@@ -60,6 +61,8 @@ def _joined(pieces: list[Subject], times: Array, look: Look, needed: float) -> l
         subject.resting_box = (
             resting_box(subject, times, look) if subject.evidence >= needed else None
         )
+    for subject in found:
+        subject.restore()
     return found
 
 

@@ -28,6 +28,7 @@ from keyreel.video import index
 _BLOCK_ROWS = 1500
 _TRACK_STEP_S, _MOST_TRACK_POINTS = 1.0, 120
 _CUT_OFF = 0.4  # the worth of a view of a subject at the picture's edge
+_REST_S = 0.5  # without motion before the video ends
 _VIEW_EVIDENCE = 1.0
 _SENSITIVITY_POWER = 0.7  # below 1, because it also lowers the evidence that a subject needs
 
@@ -40,6 +41,8 @@ class Detection:
     """For each event, the rows that show it, and how well: 1 at best."""
     blackouts: tuple[Blackout, ...] = ()
     ends: tuple[str, str] = ("", "")
+    rests: tuple[int, ...] = ()
+    """The rows in which a subject comes to rest for good."""
 
 
 def observations(context: Context, motion: Any, foreground: Any) -> list[Delayed]:
@@ -100,6 +103,11 @@ def detect(context: Context, motion: Table, blocks: list[tuple[Rows, Array]]) ->
         sightings,
         (*health.blackouts(found, times, found["state"], key_times), *turned),
         (_thumbprint(look(0)), _thumbprint(look(len(times) - 1))),
+        tuple(
+            each.rows[-1]
+            for each in seen
+            if each.stays and times[each.rows[-1]] + _REST_S < times[-1]
+        ),
     )
 
 

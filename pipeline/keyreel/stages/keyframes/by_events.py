@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ _TOO_SHORT_TO_BE_QUIET_S = 2.0
 _TURNOVER_PER_FRAME = 4.5  # renewals of the subject's place in the picture
 _GOOD_ENOUGH = (0.6, 0.3)
 """The worth of a frame in which an event may be shown beside another: the second if the first exceeds the cap."""
+_SAME_POSE_S = 0.7
 _FAVOURED = 0.25  # of the best support, for an event to share in a fixed count
 _ALIKE = 5.0  # two rows are alike if another is this many times as far from all that are chosen
 _MOST_COMPARED = 256  # chosen rows
@@ -40,10 +42,12 @@ def choose(
     count: int | None,
     sensitivity: float,
     favour: Array | None = None,
+    rests: Sequence[int] = (),
 ) -> Choice:
     """`count` rows, or as many as the content calls for. `favour` is an action's support, 0 to 1.
 
     `sightings` has the rows of each tracked event with their worth; a matrix has none.
+    `rests` are the rows in which one comes to rest.
     """
     times = signals["time"]
     if (
@@ -65,8 +69,10 @@ def choose(
         for rows, _ in sightings:
             shown[rows[0] : rows[-1] + 1] = True
         events = runs(shown)
-        first = _one_for_each(sightings, cap(times[-1] - times[0], sensitivity), favour)
+        most = cap(times[-1] - times[0], sensitivity)
+        first = _one_for_each(sightings, most, favour)
         chosen = _with_further(first, events, signals, sensitivity, favour)
+        chosen = _with_rests(chosen, rests, times, most)
     limits = np.c_[chosen, chosen]
     owner = np.searchsorted(events[:, 0], chosen, "right") - 1
     is_inside = (owner >= 0) & (chosen < events[owner, 1])
@@ -131,6 +137,14 @@ def _with_further(
                 else np.array(rows)
             )
     return np.unique(np.concatenate(chosen))
+
+
+def _with_rests(chosen: Array, rests: Sequence[int], times: Array, most: int) -> Array:
+    """How an event ends is what happened: the car is parked, or someone lies on the floor."""
+    unshown = (row for row in rests if np.abs(times[chosen] - times[row]).min() > _SAME_POSE_S)
+    return np.union1d(
+        chosen, np.fromiter(itertools.islice(unshown, max(0, most - len(chosen))), int)
+    )
 
 
 def _exactly(count: int, signals: Rows, events: Array, favour: Array | None) -> Array:

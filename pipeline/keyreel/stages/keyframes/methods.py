@@ -89,7 +89,12 @@ def choose_by_events(
     detection: Detection, settings: SummarySettings, favour: Array | None
 ) -> Choice:
     return default_method.choose(
-        detection.signals, detection.sightings, settings.k, settings.sensitivity, favour
+        detection.signals,
+        detection.sightings,
+        settings.k,
+        settings.sensitivity,
+        favour,
+        detection.rests,
     )
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Keyframes(Stage):
     name = "keyframes"
-    version = 1
+    version = 2
     takes_matrices = True
     settings: SummarySettings
     method: OwnFunction | None
