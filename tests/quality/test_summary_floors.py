@@ -34,3 +34,11 @@ def test_real_outdoor_scenes_show_every_subject_and_no_weather(shared, tmp_path)
     for result in keyreel.summarize(shared / "scenes", tmp_path).results:
         rows = (row for row in segments if row["video"] == result.video)
         assert_events(times_of(result), [(float(r["start_s"]), float(r["end_s"])) for r in rows])
+
+
+def test_a_fall_is_shown_by_a_frame_from_after_it_began(shared, tmp_path):
+    results = keyreel.summarize(shared / "falls", tmp_path)
+    falls = [row for row in table(shared / "falls/labels.csv") if row["label"]]
+    shown = [times_of(results[row["video"]])[-1] > float(row["start_s"]) + 0.5 for row in falls]
+    assert len(falls) == 14 and sum(shown) >= 12
+    assert {row["video"] for row in falls} <= set(results.events.video)

@@ -80,6 +80,7 @@ def test_a_subject_that_stops_or_is_hidden_stays_one_event(tmp_path):
     for name, span in {"stops.mp4": (3, 29), "hidden.mp4": (3, 11)}.items():
         (event,) = results[name].events
         assert (event.start_s, event.end_s) == pytest.approx(span, abs=0.7)
+    assert any(5.2 < time < 26 for time in times_of(results["stops.mp4"])), "shown where it stops"
 
 
 @pytest.mark.parametrize("name_time", [None, "%Y%m%d_%H%M%S"])

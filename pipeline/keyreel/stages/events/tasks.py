@@ -28,7 +28,7 @@ from keyreel.video import index
 _BLOCK_ROWS = 1500
 _TRACK_STEP_S, _MOST_TRACK_POINTS = 1.0, 120
 _CUT_OFF = 0.4  # the worth of a view of a subject at the picture's edge
-_REST_S = 0.5  # without motion before the video ends
+_PAUSE_S, _STOPPED_S = 10.0, 0.5  # without motion: within an event, and before the video ends
 _VIEW_EVIDENCE = 1.0
 _SENSITIVITY_POWER = 0.7  # below 1, because it also lowers the evidence that a subject needs
 
@@ -42,7 +42,7 @@ class Detection:
     blackouts: tuple[Blackout, ...] = ()
     ends: tuple[str, str] = ("", "")
     rests: tuple[int, ...] = ()
-    """The rows in which a subject comes to rest for good."""
+    """The rows in which a subject comes to rest."""
 
 
 def observations(context: Context, motion: Any, foreground: Any) -> list[Delayed]:
@@ -103,12 +103,15 @@ def detect(context: Context, motion: Table, blocks: list[tuple[Rows, Array]]) ->
         sightings,
         (*health.blackouts(found, times, found["state"], key_times), *turned),
         (_thumbprint(look(0)), _thumbprint(look(len(times) - 1))),
-        tuple(
-            each.rows[-1]
-            for each in seen
-            if each.stays and times[each.rows[-1]] + _REST_S < times[-1]
-        ),
+        tuple(row for each in seen for row in _rests(each, times)),
     )
+
+
+def _rests(subject: Subject, times: Array) -> list[int]:
+    """Its last rows of motion before a long pause, and before it stays for good."""
+    rows = subject.rows
+    stays = subject.stays and times[rows[-1]] + _STOPPED_S < times[-1]
+    return list(rows[np.r_[np.diff(times[rows]) >= _PAUSE_S, stays]].tolist())
 
 
 def _look_of(motion: Table) -> Look:

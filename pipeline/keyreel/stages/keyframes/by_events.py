@@ -140,7 +140,7 @@ def _with_further(
 
 
 def _with_rests(chosen: Array, rests: Sequence[int], times: Array, most: int) -> Array:
-    """How an event ends is what happened: the car is parked, or someone lies on the floor."""
+    """How a movement ends is what happened: the car is parked, or someone lies on the floor."""
     unshown = (row for row in rests if np.abs(times[chosen] - times[row]).min() > _SAME_POSE_S)
     return np.union1d(
         chosen, np.fromiter(itertools.islice(unshown, max(0, most - len(chosen))), int)
