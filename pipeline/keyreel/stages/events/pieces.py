@@ -7,12 +7,13 @@ from keyreel.core.arrays import Array
 from keyreel.stages.events import evidence
 from keyreel.stages.events.evidence import Look
 from keyreel.stages.events.resting import has_gone, resting_box
-from keyreel.stages.events.subjects import TOGETHER_CELLS, Subject, gaps
+from keyreel.stages.events.subjects import BODY_SHARE, TOGETHER_CELLS, Subject, gaps
 from keyreel.stages.events.tracks import AREA, BOX, LEFT, MASS, RIGHT, ROW
 
 _WORTH_JOINING = 0.2  # of the evidence that a subject needs
 _TOGETHER_SHARE = 0.7
 _CROSSING_CELLS, _FRAGMENT_CELLS = 10.0, 4.0  # of travel
+_BODY_ROWS = 15
 _SHADOW_SHARE = 0.33  # of its subject's evidence
 _UPRIGHT = np.array([1, 0.4] * 2)  # the parts of one body lie further apart upwards than sideways
 
@@ -70,7 +71,12 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
     """None if the piece is another subject."""
     ending, start = earlier.path(times, slice(-8, None)), piece.path(times, slice(8))
     if piece.rows[0] > earlier.rows[-1]:
-        return linking.distance(ending, earlier.stays, start[0])
+        distance = linking.distance(ending, earlier.stays, start[0])
+        if distance is None and start[0][0] - ending[-1][0] <= linking.HIDDEN_S:
+            # While it stands, only a head or a foot may stir.
+            bodies = _body(earlier.blobs[::-1]), _body(piece.blobs)
+            return None if linking.is_leaving(ending) or linking.gap(*bodies) else 0.0
+        return distance
     if earlier.resting_box is not None and not any(gaps(piece.blobs[:, BOX], earlier.resting_box)):
         return 0.0  # a part of a resting subject stirs
     crosses = (
@@ -102,6 +108,12 @@ def _distance(earlier: Subject, piece: Subject, times: Array) -> float | None:
         < _FRAGMENT_CELLS
     )
     return 0.0 if is_near.mean() >= _TOGETHER_SHARE or is_left_behind else None
+
+
+def _body(blobs: Array) -> list[float]:
+    """The box of the first blob that is no small part of those that follow."""
+    areas = blobs[:_BODY_ROWS, AREA]
+    return list(blobs[(areas >= BODY_SHARE * areas.max()).argmax(), BOX].tolist())
 
 
 def _travel(blobs: Array) -> float:

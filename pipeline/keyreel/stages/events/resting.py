@@ -7,12 +7,11 @@ from keyreel.core import linking
 from keyreel.core.arrays import Array
 from keyreel.core.quantiles import median
 from keyreel.stages.events.evidence import Look
-from keyreel.stages.events.subjects import TOGETHER_CELLS, Subject, gaps
+from keyreel.stages.events.subjects import BODY_SHARE, TOGETHER_CELLS, Subject, gaps
 from keyreel.stages.events.tracks import AREA, BOX
 
 _STILL_THERE_LEVELS, _STILL_THERE_SHARE = 10.0, 0.2  # grey levels, in this share of its cells
 _OUTGROWN = 3.0  # times the subject's largest area, past which a patch is a change of light
-_BODY_SHARE = 0.25  # of its largest area; less that moves at the picture's edge is a hand or a head
 _SETTLED_S, _PASSING_S, _LOOKS_AT_REST = 1.0, 4.0, 3
 
 
@@ -21,7 +20,7 @@ def resting_box(subject: Subject, times: Array, look: Look) -> Array | None:
     rows, last = subject.rows, subject.blobs[-1, BOX].astype(int)
     ending = subject.blobs[times[rows] >= times[rows[-1]] - _SETTLED_S]
     is_leaving = linking.is_leaving(Subject(subject.blobs[-8:], 0).path(times, slice(None)))
-    if is_leaving and ending[:, AREA].max() >= _BODY_SHARE * subject.blobs[:, AREA].max():
+    if is_leaving and ending[:, AREA].max() >= BODY_SHARE * subject.blobs[:, AREA].max():
         return None
     if not (empty := _empty_looks(subject, times, look)):
         return last

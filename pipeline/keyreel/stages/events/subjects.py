@@ -12,6 +12,8 @@ from keyreel.stages.events.tracks import BOX, ROW
 
 TOGETHER_CELLS = 2.0
 """Boxes this close may be parts of one body."""
+BODY_SHARE = 0.25
+"""Of a subject's largest area; less that moves is a hand or a head."""
 _KEPT_ROWS = 100
 _CELL = 1 / np.tile(GRID[::-1], 2)
 
