@@ -20,7 +20,7 @@ def test_lobby_shows_each_visitor_and_never_the_empty_room(shared, tmp_path):
     assert len(result.events) == 6 and len(result.keyframes) <= 12
 
 
-@pytest.mark.parametrize(("name", "floor", "even"), [("room", 82, 65), ("matrices", 94, 79)])
+@pytest.mark.parametrize(("name", "floor", "even"), [("room", 83, 65), ("matrices", 94, 79)])
 def test_independence_ratio(shared, tmp_path, name, floor, even, room):
     store = shutil.copytree(room / "store", tmp_path / "store")
     found = keyreel.evaluate(shared / name / "segments.csv", store=store)["methods"]

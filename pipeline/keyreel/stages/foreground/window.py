@@ -12,7 +12,7 @@ from keyreel.stages.foreground.pictures import planes_of
 SCALE = 16
 """Stored units to a score of 1."""
 LOWEST_KEPT = 0.8
-_STILL, _STILL_CHROMA = 0.03, 4  # log luminance, of which a blob needs 0.036; levels
+_STILL, _STILL_CHROMA = 0.03, 4  # log luminance, which a blob needs; levels
 _DIGITS_CELLS = 4  # the width of minutes and seconds
 
 
