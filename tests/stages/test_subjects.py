@@ -253,3 +253,12 @@ def test_someone_who_stirs_for_hours_keeps_every_sighting_and_no_piece_meets_the
     )
     np.testing.assert_array_equal(subject.blobs, table)
     assert len(sizes) > 2000 and max(sizes) < 300
+
+
+@pytest.mark.parametrize(("score", "gain", "count"), [(1.5, 1, 1), (1.0, 1.6, 0), (1.2, 1.6, 1)])
+def test_a_calm_row_needs_a_lower_score_but_sensitivity_does_not_take_that_into_the_noise(
+    score, gain, count
+):
+    scores = np.zeros((1, 24, 32), np.float32)
+    scores[0, 12, 16] = score
+    assert len(tracks.blobs(scores, gain)[0]) == count

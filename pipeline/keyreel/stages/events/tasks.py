@@ -61,7 +61,7 @@ def observe(motion: Table, foreground: Table, rows: range, request: Request) -> 
     start, stop = max(0, rows.start - halo), rows.stop + halo
     block = motion.rows("features", "quality", "time", "state", start=start, stop=stop)
     scores = read_scores(foreground, start, stop) * grid.watched_cells(*request.regions)
-    table, mask = tracks.blobs(scores * np.float32(request.summary.sensitivity**_SENSITIVITY_POWER))
+    table, mask = tracks.blobs(scores, request.summary.sensitivity**_SENSITIVITY_POWER)
     found = signals.from_activity(block, mask) | {name: block[name] for name in ("time", "state")}
     table[:, ROW] += start
     is_own = (table[:, ROW] >= rows.start) & (table[:, ROW] < rows.stop)

@@ -29,14 +29,16 @@ _LEAP_UNLIKE = math.log(2.5)  # times its area
 type _Blob = Sequence[float]
 
 
-def blobs(scores: Array) -> tuple[Array, Array]:
+def blobs(scores: Array, gain: float = 1.0) -> tuple[Array, Array]:
     """The table of blobs in (row, 24, 32) scores, in order of row, and the cells that they cover."""
-    covered = np.zeros(scores.shape, bool)
-    rows = np.flatnonzero((scores > _CALM_CORE_SCORE).any(axis=(1, 2)))
+    covered, scores = np.zeros(scores.shape, bool), scores * np.float32(gain)
+    # Just below it lies the codec's noise, so a higher sensitivity does not lower it.
+    calm_core = min(CORE_SCORE, _CALM_CORE_SCORE * max(1, gain))
+    rows = np.flatnonzero((scores > calm_core).any(axis=(1, 2)))
     scores = scores[rows]
     is_edge = scores > EDGE_SCORE
     parts = stacks.labelled(is_edge)
-    core = np.where(is_edge.sum(axis=(1, 2)) <= _CALM_CELLS, _CALM_CORE_SCORE, CORE_SCORE)
+    core = np.where(is_edge.sum(axis=(1, 2)) <= _CALM_CELLS, calm_core, CORE_SCORE)
     has_core = (
         np.bincount(parts[scores > core[:, None, None]], minlength=parts.max(initial=0) + 1) > 0
     )
