@@ -117,7 +117,7 @@ def _rests(subject: Subject, times: Array) -> list[int]:
 def _look_of(motion: Table) -> Look:
     step = motion.array("features").chunk_rows
 
-    @functools.lru_cache(maxsize=2)
+    @functools.lru_cache(maxsize=6)  # a resting subject is looked at in five rows
     def chunk(number: int) -> Array:
         return motion.read("features", number * step, (number + 1) * step)
 

@@ -50,6 +50,7 @@ def choose(
     `rests` are the rows in which one comes to rest.
     """
     times = signals["time"]
+    most = cap(times[-1] - times[0], sensitivity)
     if (
         count is None
         and not signals["active"].any()
@@ -63,15 +64,14 @@ def choose(
             chosen = _without_repeats(chosen, signals["place"])
     elif sightings is None:
         events = spans.split_at_cuts(spans.bursts(signals, times), signals["jump"], times)
-        chosen = _with_further(np.zeros(0, int), events, signals, sensitivity, favour)
+        chosen = _with_further(np.zeros(0, int), events, signals, sensitivity, most, favour)
     else:
         shown = np.zeros(len(times), bool)
         for rows, _ in sightings:
             shown[rows[0] : rows[-1] + 1] = True
         events = runs(shown)
-        most = cap(times[-1] - times[0], sensitivity)
         first = _one_for_each(sightings, most, favour)
-        chosen = _with_further(first, events, signals, sensitivity, favour)
+        chosen = _with_further(first, events, signals, sensitivity, most, favour)
         chosen = _with_rests(chosen, rests, times, most)
     limits = np.c_[chosen, chosen]
     owner = np.searchsorted(events[:, 0], chosen, "right") - 1
@@ -108,7 +108,7 @@ def _one_for_each(sightings: Sightings, most: int, favour: Array | None) -> Arra
 
 
 def _with_further(
-    first: Array, events: Array, signals: Rows, sensitivity: float, favour: Array | None
+    first: Array, events: Array, signals: Rows, sensitivity: float, most: int, favour: Array | None
 ) -> Array:
     """Each stretch of events gets a frame if it has none, and more as its subjects move on."""
     has = np.diff(np.searchsorted(first, events), axis=1).ravel()
@@ -116,7 +116,7 @@ def _with_further(
     further = (1 + np.floor(turnover * sensitivity / _TURNOVER_PER_FRAME) - has.clip(min=1)).clip(
         min=0
     )
-    room = cap(signals["time"][-1] - signals["time"][0], sensitivity) - has.clip(min=1).sum()
+    room = most - has.clip(min=1).sum()
     shares = _share_out(int(min(further.sum(), max(0, room))), further, further.astype(int)) + (
         has == 0
     )
